@@ -1,0 +1,132 @@
+//! The commands and the flags that they share. Each command's own flags are beside its code.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+use serde_json::{Value, json};
+
+use super::{config, flow, harness, inbox, project, reconcile, task, validate};
+use crate::settings::Flag;
+use crate::spec::config::LogLevel;
+
+/// Keeps your coding agents in step with files.
+///
+/// With no command, runs the daemon in the foreground: it watches the home folder, the registered
+/// projects and this project, and keeps projections, schedules and flow in step with them.
+#[derive(Parser)]
+#[command(
+    name = "dorkos",
+    version,
+    after_help = "Exit codes: 0 fine; 1 findings or a refusal; 2 could not do the job."
+)]
+pub(super) struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub global: Global,
+    #[command(flatten, next_help_heading = "Settings for this start")]
+    pub daemon: DaemonFlags,
+}
+
+#[derive(Args)]
+pub(super) struct Global {
+    /// The project [default: the nearest one from the current folder up to its git root]
+    #[arg(long, short, global = true, value_name = "PATH", display_order = 100)]
+    pub dir: Option<PathBuf>,
+    /// Print one JSON value and nothing else
+    #[arg(long, global = true, display_order = 100)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub(super) struct DaemonFlags {
+    /// fatal, error, warn, info, debug or trace
+    #[arg(long, short, value_name = "LEVEL")]
+    log_level: Option<LogLevel>,
+    /// Run tasks, whatever scheduler.enabled says
+    #[arg(long, overrides_with = "no_tasks")]
+    tasks: bool,
+    /// Run no tasks
+    #[arg(long)]
+    no_tasks: bool,
+    /// Run only the tasks of projects inside this folder
+    #[arg(long, short, value_name = "PATH")]
+    boundary: Option<PathBuf>,
+    /// The console's port (this version has no console)
+    #[arg(long, short, value_parser = clap::value_parser!(u16).range(1..))]
+    port: Option<u16>,
+    /// Do not open the console in a browser (this version has no console)
+    #[arg(long)]
+    no_open: bool,
+}
+
+impl DaemonFlags {
+    pub(super) fn flags(&self, global: &Global) -> Vec<Flag> {
+        let path = |path: &Option<PathBuf>| {
+            Some(Value::from(std::path::absolute(path.as_ref()?).ok()?.to_str()?))
+        };
+        let given = [
+            ("--dir", "/server/cwd", path(&global.dir)),
+            ("--boundary", "/server/boundary", path(&self.boundary)),
+            ("--port", "/server/port", self.port.map(Value::from)),
+            ("--no-open", "/server/open", self.no_open.then_some(false.into())),
+            ("--log-level", "/logging/level", self.log_level.map(|level| json!(level))),
+            ("--tasks", "/scheduler/enabled", self.tasks.then_some(true.into())),
+            ("--no-tasks", "/scheduler/enabled", self.no_tasks.then_some(false.into())),
+        ];
+        given
+            .into_iter()
+            .filter_map(|(name, pointer, value)| Some(Flag { name, pointer, value: value? }))
+            .collect()
+    }
+}
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Set a folder up as a project and register it; overwrites nothing
+    Init(project::InitArgs),
+    /// Check this project and the home folder, or the given files and folders
+    Validate(validate::ValidateArgs),
+    /// Show everything declared, and why anything is not live
+    Status(reconcile::StatusArgs),
+    /// Show what a pass would change
+    Plan,
+    /// Make one pass now, by the daemon if one runs
+    Apply,
+    /// Show what each pass changed
+    History(reconcile::HistoryArgs),
+    /// Show what waits for your approval
+    Inbox,
+    /// Approve what waits in the inbox
+    Approve(inbox::ApproveArgs),
+    /// Say no to what waits in the inbox, or take a yes back
+    Deny(inbox::DenyArgs),
+    /// Project the sources to each coding agent
+    #[command(subcommand)]
+    Harness(harness::Command),
+    /// List skills
+    #[command(subcommand)]
+    Skill(SkillCommand),
+    /// List, trigger and inspect scheduled tasks
+    #[command(subcommand)]
+    Task(task::Command),
+    /// Put agents on a backlog
+    #[command(subcommand)]
+    Flow(flow::Command),
+    /// Choose the projects that the daemon watches
+    #[command(subcommand)]
+    Project(project::Command),
+    /// Show each setting and where it came from, or change one
+    Config {
+        #[command(subcommand)]
+        command: Option<config::Command>,
+    },
+    /// List, print or write the JSON Schemas
+    Schema(validate::SchemaArgs),
+}
+
+#[derive(Subcommand)]
+pub(super) enum SkillCommand {
+    /// List the skills that loaded
+    List,
+}

@@ -1,0 +1,81 @@
+//! `inbox`, `approve` and `deny`.
+
+use anyhow::Result;
+use clap::Args;
+
+use super::output::{BOLD, DIM, Output};
+use super::{Exit, Session};
+use crate::daemon::control::Request;
+use crate::policy::approval::Verdict;
+use crate::reconcile::inbox;
+
+#[derive(Args)]
+pub(super) struct ApproveArgs {
+    /// Ids from `dorkos inbox`, which cover exactly what it showed, or names
+    #[arg(value_name = "ID", required_unless_present = "all", conflicts_with = "all")]
+    ids: Vec<String>,
+    /// Approve everything in the inbox
+    #[arg(long)]
+    all: bool,
+}
+
+#[derive(Args)]
+pub(super) struct DenyArgs {
+    /// Ids from `dorkos inbox`, or names
+    #[arg(value_name = "ID", required = true)]
+    ids: Vec<String>,
+}
+
+pub(super) fn list(session: &Session, out: &mut Output) -> Result<Exit> {
+    let workspace = session.workspace(out)?;
+    let entries = inbox::waiting(&workspace)?
+        .iter()
+        .map(|subject| subject.entry(&workspace))
+        .collect::<Result<Vec<_>>>()?;
+    out.answer(&entries, |out| {
+        for entry in &entries {
+            out.styled(BOLD, format_args!("{}  {} {}", entry.id, entry.kind, entry.subject));
+            out.styled(DIM, format_args!("  {}", out.path(&entry.path)));
+            out.line(format_args!("  {}", entry.summary));
+            out.diff(&entry.diff);
+            out.line("");
+        }
+        out.line(if entries.is_empty() {
+            "Nothing needs you."
+        } else {
+            "Answer with `dorkos approve ID` or `dorkos deny ID`."
+        });
+    });
+    Ok(Exit::Fine)
+}
+
+pub(super) fn approve(session: &Session, out: &mut Output, args: &ApproveArgs) -> Result<Exit> {
+    decide(session, out, (!args.all).then_some(&args.ids), Verdict::Approved)
+}
+
+pub(super) fn deny(session: &Session, out: &mut Output, args: &DenyArgs) -> Result<Exit> {
+    decide(session, out, Some(&args.ids), Verdict::Denied)
+}
+
+fn decide(
+    session: &Session,
+    out: &mut Output,
+    ids: Option<&[String]>,
+    verdict: Verdict,
+) -> Result<Exit> {
+    let workspace = session.workspace(out)?;
+    let subjects =
+        ids.map_or_else(|| inbox::waiting(&workspace), |ids| inbox::select(&workspace, ids))?;
+    let entries = inbox::decide(&workspace, session.actor, &subjects, verdict)?;
+    session.tell_daemon(Request::Decided)?;
+    out.answer(&entries, |out| {
+        let done = if verdict == Verdict::Approved { "Approved" } else { "Denied" };
+        entries.iter().for_each(|entry| {
+            out.line(format_args!("{done} {} {}: {}", entry.kind, entry.subject, entry.summary))
+        });
+        if entries.is_empty() {
+            out.line("Nothing needs you.");
+        }
+    });
+    Ok(Exit::Fine)
+}

@@ -1,0 +1,74 @@
+//! The command line: parses a request, calls one operation and renders the answer.
+
+mod args;
+mod config;
+mod flow;
+mod harness;
+mod inbox;
+mod output;
+mod project;
+mod reconcile;
+mod session;
+mod task;
+mod validate;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use args::{Cli, Command};
+use clap::Parser;
+use output::Output;
+use session::Session;
+
+use crate::diagnostic::{Invalid, Refusal};
+
+/// How a command that did its job ends.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Exit {
+    Fine,
+    /// Errors in the files, drift, a conflict or a failed run.
+    Findings,
+}
+
+impl Exit {
+    fn findings_if(found: bool) -> Self {
+        if found { Self::Findings } else { Self::Fine }
+    }
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let mut out = Output::new(cli.global.json);
+    let code = match run(cli, &mut out) {
+        Ok(Exit::Fine) => 0,
+        Ok(Exit::Findings) => 1,
+        Err(error) => {
+            out.failure(&error);
+            if error.is::<Refusal>() || error.is::<Invalid>() { 1 } else { 2 }
+        }
+    };
+    ExitCode::from(if out.finish() { code } else { 2 })
+}
+
+fn run(cli: Cli, out: &mut Output) -> Result<Exit> {
+    let session = Session::new(&cli.global, cli.daemon.flags(&cli.global))?;
+    match cli.command {
+        None => reconcile::daemon(&session, out),
+        Some(Command::Init(args)) => project::init(&session, out, &args),
+        Some(Command::Validate(args)) => validate::validate(&session, out, &args),
+        Some(Command::Schema(args)) => validate::schema(out, &args),
+        Some(Command::Status(args)) => reconcile::status(&session, out, &args),
+        Some(Command::Plan) => reconcile::plan(&session, out),
+        Some(Command::Apply) => reconcile::apply(&session, out),
+        Some(Command::History(args)) => reconcile::history(&session, out, &args),
+        Some(Command::Inbox) => inbox::list(&session, out),
+        Some(Command::Approve(args)) => inbox::approve(&session, out, &args),
+        Some(Command::Deny(args)) => inbox::deny(&session, out, &args),
+        Some(Command::Harness(command)) => harness::run(&session, out, command),
+        Some(Command::Skill(args::SkillCommand::List)) => harness::list_skills(&session, out),
+        Some(Command::Task(command)) => task::run(&session, out, command),
+        Some(Command::Flow(command)) => flow::run(&session, out, command),
+        Some(Command::Project(command)) => project::run(&session, out, command),
+        Some(Command::Config { command }) => config::run(&session, out, command),
+    }
+}

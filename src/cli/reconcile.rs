@@ -1,0 +1,210 @@
+//! The daemon, `status`, `plan`, `apply` and `history`.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, anyhow};
+use clap::Args;
+use serde_json::json;
+
+use super::output::{self, BOLD, DIM, GOOD, Output, WAITING, cell, plain};
+use super::{Exit, Session};
+use crate::daemon::control::{self, Request};
+use crate::reconcile::status::{self, ScopeStatus};
+use crate::reconcile::{Report, history};
+use crate::report::{Kind, Resource, State};
+use crate::runtime;
+use crate::spec::agent::RuntimeId;
+use crate::store::Store;
+use crate::text::count;
+
+/// Up to this many tasks that are simply active are still listed by name.
+const TASKS_LISTED: usize = 20;
+
+#[derive(Args)]
+pub(super) struct StatusArgs {
+    /// List every resource, not only tasks and whatever has a reason
+    #[arg(long, short)]
+    all: bool,
+}
+
+#[derive(Args)]
+pub(super) struct HistoryArgs {
+    /// How many passes to show
+    #[arg(long, default_value_t = 20)]
+    limit: u32,
+}
+
+pub(super) fn daemon(session: &Session, out: &mut Output) -> Result<Exit> {
+    let ctx = session.ctx()?;
+    if ctx.settings.require_valid().is_err() {
+        out.diagnostics(&ctx.settings.diagnostics);
+        return Err(anyhow!(
+            "the daemon will not start on a broken {}; mend it, or run `dorkos config reset`",
+            session.home.config_file().display()
+        ));
+    }
+    let project = match session.configured_project()? {
+        Some(configured) => Some(configured),
+        None => session.project()?,
+    };
+    let colour = anstream::stderr().current_choice() != anstream::ColorChoice::Never;
+    crate::daemon::run(ctx.clone(), project, colour).map(|()| Exit::Fine)
+}
+
+pub(super) fn status(session: &Session, out: &mut Output, args: &StatusArgs) -> Result<Exit> {
+    let workspace = session.workspace(out)?;
+    let scopes = status::of(&workspace, |scope| session.is_watched(scope))?;
+    let daemon = session.daemon();
+    let no_agent = match daemon {
+        Some(daemon) => daemon.no_agent.clone(),
+        None => runtime::locate(workspace.ctx, RuntimeId::ClaudeCode)
+            .err()
+            .map(|error| error.to_string()),
+    };
+    let resources: Vec<_> = scopes.iter().flat_map(|scope| &scope.resources).collect();
+    if out.is_json() {
+        #[derive(serde::Serialize)]
+        struct Status<'a> {
+            daemon: serde_json::Value,
+            projects: Vec<&'a status::ProjectStatus>,
+            resources: &'a [&'a Resource],
+        }
+        let daemon = json!({ "running": daemon.is_some(), "pid": daemon.map(|daemon| daemon.pid), "polling": daemon.is_some_and(|daemon| daemon.polling), "noAgent": no_agent });
+        out.json(&Status {
+            daemon,
+            projects: scopes.iter().filter_map(|scope| scope.project.as_ref()).collect(),
+            resources: &resources,
+        });
+    } else {
+        match daemon {
+            Some(daemon) if daemon.polling => out.styled(
+                WAITING,
+                format_args!(
+                    "The daemon is running (pid {}), and polls: it cannot watch every folder.",
+                    daemon.pid
+                ),
+            ),
+            Some(daemon) => {
+                out.styled(GOOD, format_args!("The daemon is running (pid {}).", daemon.pid))
+            }
+            None => out.styled(
+                WAITING,
+                "The daemon is not running, so no schedule fires. Start it with `dorkos`.",
+            ),
+        }
+        no_agent
+            .iter()
+            .for_each(|why| out.styled(WAITING, format_args!("No agent can run: {why}.")));
+        scopes.iter().for_each(|scope| show_scope(out, scope, args.all, daemon.is_some()));
+        if scopes.iter().all(|scope| scope.project.is_none()) {
+            out.line("\nThere are no projects yet. Run `dorkos init` in one.");
+        }
+    }
+    Ok(Exit::Fine)
+}
+
+fn show_scope(out: &mut Output, status: &ScopeStatus, all: bool, daemon_runs: bool) {
+    let mut title = format!("\n{}  {}", status.scope.name(), status.scope.root().display());
+    if let Some(project) = &status.project {
+        title.extend(project.branch.iter().map(|branch| format!("  {branch}")));
+        title.extend(project.revision.iter().map(|revision| format!(" @ {}", &revision[..8])));
+        title.extend(project.trusted.then_some("  (trusted)"));
+    }
+    out.styled(BOLD, title);
+    if daemon_runs && status.project.as_ref().is_some_and(|project| !project.watched) {
+        out.styled(
+            WAITING,
+            "  The daemon is not watching this project. Run `dorkos project add` in it.",
+        );
+    }
+    let few_tasks = status.resources.iter().filter(|resource| resource.kind == Kind::Task).count()
+        <= TASKS_LISTED;
+    let is_listed = |resource: &&Resource| {
+        let is_closed_item = resource.kind == Kind::Item && resource.state == State::Disabled;
+        all || (resource.reason.is_some() && !is_closed_item)
+            || (resource.kind == Kind::Task && few_tasks)
+    };
+    let (listed, rest): (Vec<_>, Vec<_>) = status.resources.iter().partition(is_listed);
+    let row = |resource: &Resource| {
+        vec![
+            cell(DIM, format_args!("  {}", resource.kind)),
+            plain(&resource.name),
+            output::state(resource.state),
+            plain(resource.reason.as_deref().unwrap_or_default()),
+        ]
+    };
+    out.table(&[], listed.iter().copied().map(row));
+    let mut counts = BTreeMap::new();
+    rest.iter().for_each(|resource| *counts.entry(resource.kind).or_insert(0) += 1);
+    let noun = |kind| match kind {
+        Kind::Harness => "harness manifest",
+        Kind::Flow => "flow config",
+        Kind::Item => "tracker item",
+        kind => kind.as_str(),
+    };
+    let counts: Vec<_> =
+        counts.into_iter().map(|(kind, number)| count(number, noun(kind))).collect();
+    match (counts.is_empty(), listed.is_empty()) {
+        (true, true) => out.styled(DIM, "  Nothing is declared."),
+        (true, false) => {}
+        (false, _) => out.styled(DIM, format_args!("  In order: {}.", counts.join(", "))),
+    }
+    if status.warnings > 0 {
+        out.styled(
+            WAITING,
+            format_args!("  {}; see `dorkos validate`.", count(status.warnings, "warning")),
+        );
+    }
+}
+
+pub(super) fn plan(session: &Session, out: &mut Output) -> Result<Exit> {
+    let report = session.workspace(out)?.plan()?;
+    Ok(show_report(out, &report, true))
+}
+
+pub(super) fn apply(session: &Session, out: &mut Output) -> Result<Exit> {
+    let workspace = session.workspace(out)?;
+    let mut report = match session.daemon() {
+        Some(_) => control::ask(&session.home, Request::Apply)?,
+        None => workspace.ctx.settings.require_valid().map(|()| Report::default())?,
+    };
+    report.extend(workspace.apply(|scope| session.is_watched(scope))?);
+    Ok(show_report(out, &report, false))
+}
+
+fn show_report(out: &mut Output, report: &Report, is_plan: bool) -> Exit {
+    out.answer(report, |out| {
+        out.changes(&report.changes, is_plan);
+        out.problems(&report.problems);
+        match (report.changes.len(), is_plan) {
+            (0, _) => out.line("Nothing to change."),
+            (changes, true) => {
+                out.line(format_args!("{} to make. Run `dorkos apply`.", count(changes, "change")))
+            }
+            (changes, false) => out.line(format_args!("Made {}.", count(changes, "change"))),
+        }
+    });
+    Exit::findings_if(!report.problems.is_empty())
+}
+
+pub(super) fn history(session: &Session, out: &mut Output, args: &HistoryArgs) -> Result<Exit> {
+    let passes = history::list(&Store::open(session.ctx()?)?, args.limit)?;
+    out.answer(&passes, |out| {
+        for pass in &passes {
+            let revision = pass
+                .revision
+                .as_ref()
+                .map(|revision| format!(" @ {}", &revision[..8]))
+                .unwrap_or_default();
+            out.styled(
+                BOLD,
+                format_args!("{}  {}{revision}", output::local_time(pass.at), pass.project),
+            );
+            out.changes(&pass.changes, false);
+        }
+        if passes.is_empty() {
+            out.line("No pass has changed anything yet.");
+        }
+    });
+    Ok(Exit::Fine)
+}

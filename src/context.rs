@@ -1,0 +1,122 @@
+//! What the doors hand to everything below them: the home folder, the settings and the time.
+
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result};
+use jiff::Timestamp;
+
+use crate::settings::{Environment, Settings};
+use crate::source::Scope;
+use crate::spec::config::Config;
+
+#[derive(Clone)]
+pub struct Context {
+    pub home: Home,
+    pub settings: Arc<Settings>,
+    pub clock: Clock,
+}
+
+impl Context {
+    pub fn config(&self) -> &Config {
+        &self.settings.config
+    }
+
+    pub fn env(&self) -> &Environment {
+        &self.settings.env
+    }
+
+    pub fn now(&self) -> Timestamp {
+        (self.clock.0)()
+    }
+}
+
+#[derive(Clone)]
+pub struct Clock(pub Arc<dyn Fn() -> Timestamp + Send + Sync>);
+
+impl Clock {
+    pub fn system() -> Self {
+        Self(Arc::new(Timestamp::now))
+    }
+}
+
+/// `$DORK_HOME`, else `~/.dork`.
+#[derive(Debug, Clone)]
+pub struct Home(Arc<Path>);
+
+impl Home {
+    pub fn locate(env: &Environment) -> Result<Self> {
+        let named = env.get("DORK_HOME").map(|path| env.expand(Path::new(path)));
+        let path = named.or(env.user_home().map(|home| home.join(".dork")));
+        let path = std::path::absolute(path.context("neither DORK_HOME nor HOME is set")?)?;
+        // Approvals are stored by path, so it must read the same before the folder exists and after.
+        Ok(Self(crate::source::files::resolve(&path).into()))
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn scope(&self) -> Scope {
+        Scope::home(&self.0)
+    }
+
+    pub fn config_file(&self) -> PathBuf {
+        self.0.join("config.json")
+    }
+
+    /// A folder in the home folder, made readable by its owner alone if it is not there.
+    pub fn private_folder(&self, name: impl AsRef<Path>) -> Result<PathBuf> {
+        let path = self.0.join(name);
+        let made = DirBuilder::new().recursive(true).mode(0o700).create(&path);
+        made.with_context(|| format!("cannot create {}", path.display()))?;
+        Ok(path)
+    }
+}
+
+#[cfg(test)]
+pub mod testing {
+    use std::sync::Mutex;
+
+    use super::*;
+    use crate::settings::Inputs;
+
+    /// A home folder and a project of their own, on a clock that moves only when told.
+    pub struct Sandbox {
+        pub ctx: Context,
+        pub project: Scope,
+        time: Arc<Mutex<Timestamp>>,
+        _folder: tempfile::TempDir,
+    }
+
+    impl Sandbox {
+        #[expect(clippy::new_without_default, reason = "making folders is no default")]
+        pub fn new() -> Self {
+            let folder = tempfile::tempdir().unwrap();
+            let root = folder.path().canonicalize().unwrap();
+            let env: Environment =
+                [("HOME", root.join("home").to_str().unwrap())].into_iter().collect();
+            let home = Home::locate(&env).unwrap();
+            let settings =
+                Settings::load(&home, Inputs { env, ..Inputs::default() }).unwrap().into();
+            let time = Arc::new(Mutex::new("2027-01-04T08:00:30Z".parse().unwrap()));
+            let read = Arc::clone(&time);
+            let ctx =
+                Context { home, settings, clock: Clock(Arc::new(move || *read.lock().unwrap())) };
+            std::fs::create_dir_all(root.join("project/.dork")).unwrap();
+            Self { ctx, project: Scope::project(&root.join("project")), time, _folder: folder }
+        }
+
+        pub fn set_time(&self, time: Timestamp) {
+            *self.time.lock().unwrap() = time;
+        }
+
+        pub fn write(&self, file: &str, text: &str) {
+            let path = self.project.path(file);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path, text).unwrap();
+        }
+    }
+}

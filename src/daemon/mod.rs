@@ -1,0 +1,270 @@
+//! The long-running process: watches every scope, reconciles what changed, and fires what is due.
+//!
+//! One thread owns all state and does every pass. The watcher, the control socket and the runs
+//! each have threads of their own, and only send it events.
+
+pub mod control;
+mod log;
+mod queue;
+mod scopes;
+mod watcher;
+mod workers;
+
+use std::fs::{File, TryLockError};
+use std::path::PathBuf;
+use std::sync::mpsc::{self, Receiver};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use control::{Info, Reply, Request};
+use scopes::Scopes;
+use tracing::{error, info, warn};
+use workers::Workers;
+
+use crate::context::Context;
+use crate::schedule::{self, runs};
+use crate::settings::{Settings, edit};
+use crate::source::Scope;
+use crate::spec::agent::RuntimeId;
+use crate::store::Store;
+use crate::{runtime, text};
+
+/// Timers stand still while the machine sleeps, so the wall clock is read at least this often.
+const HEARTBEAT: Duration = Duration::from_secs(1);
+const POLL: Duration = Duration::from_secs(2);
+
+enum Event {
+    Changed(Vec<PathBuf>),
+    EventsLost,
+    Asked(Request, tokio::sync::oneshot::Sender<Reply>),
+    RunEnded(runs::RunId),
+    Stop,
+}
+
+struct Daemon {
+    ctx: Context,
+    store: Store,
+    log: log::Log,
+    /// The project that it was started in, which is watched without being registered.
+    started_in: Option<Scope>,
+    scopes: Scopes,
+    workers: Workers,
+    info: Arc<Mutex<Info>>,
+    next_full_pass: Instant,
+}
+
+/// Runs until a signal stops it.
+pub fn run(ctx: Context, started_in: Option<Scope>, colour: bool) -> Result<()> {
+    ctx.settings.require_valid()?;
+    let _lock = lock_home(&ctx)?;
+    edit::set_up_home(&ctx.home)?;
+    let log = log::Log::start(&ctx, colour)?;
+    let store = Store::open(&ctx)?;
+    let (events, inbox) = mpsc::channel();
+    let info = Arc::new(Mutex::new(Info { pid: std::process::id(), ..Info::default() }));
+    let (scopes, workers) = (Scopes::new(events.clone()), Workers::new(events.clone()));
+    let mut daemon = Daemon {
+        ctx,
+        store,
+        log,
+        started_in,
+        scopes,
+        workers,
+        info: Arc::clone(&info),
+        next_full_pass: Instant::now(),
+    };
+
+    daemon.say_hello();
+    daemon.follow_settings();
+    let socket = control::serve(&daemon.ctx.home, events, info)?;
+    daemon.full_pass();
+    let count = daemon.scopes.projects().count();
+    info!(
+        "ready: watching {} and {}, with {}; Ctrl-C stops",
+        daemon.ctx.home.root().display(),
+        text::count(count, "project"),
+        text::count(daemon.scopes.timetable.len(), "live schedule")
+    );
+    daemon.serve(&inbox);
+
+    drop(socket);
+    daemon.workers.stop();
+    info!("stopped");
+    Ok(())
+}
+
+fn lock_home(ctx: &Context) -> Result<File> {
+    let lock = File::create(ctx.home.private_folder("")?.join("daemon.lock"))?;
+    match lock.try_lock() {
+        Ok(()) => Ok(lock),
+        Err(TryLockError::WouldBlock) => {
+            let pid = control::info(&ctx.home)
+                .map(|info| format!(" (pid {})", info.pid))
+                .unwrap_or_default();
+            bail!(
+                "a daemon is already running on {}{pid}; `dorkos project add` gives it another project",
+                ctx.home.root().display()
+            )
+        }
+        Err(TryLockError::Error(error)) => Err(error.into()),
+    }
+}
+
+impl Daemon {
+    fn say_hello(&self) {
+        info!("dorkos {} starting", env!("CARGO_PKG_VERSION"));
+        self.ctx.settings.notes.iter().for_each(|note| warn!("{note}"));
+        self.ctx
+            .settings
+            .unused_overrides()
+            .for_each(|origin| warn!("a setting from {origin} has no effect in this version"));
+        match runtime::locate(&self.ctx, RuntimeId::ClaudeCode) {
+            Ok(program) => info!("agents run with {}", program.display()),
+            Err(error) => warn!("no agent CLI, so runs will fail, though all else works: {error}"),
+        }
+        if self.started_in.is_none() && self.ctx.config().projects.is_empty() {
+            warn!("there is no project here and none is registered; run `dorkos init` in one");
+        }
+    }
+
+    fn serve(&mut self, inbox: &Receiver<Event>) {
+        let mut next_heartbeat = Instant::now();
+        loop {
+            self.fire();
+            let until_slot = self
+                .scopes
+                .timetable
+                .next_due()
+                .and_then(|slot| slot.duration_since(self.ctx.now()).try_into().ok());
+            let wake = [
+                self.scopes.next_settled(),
+                until_slot.map(|wait: Duration| Instant::now() + wait),
+            ];
+            let wake = wake.into_iter().flatten().fold(next_heartbeat, Instant::min);
+            let first = inbox.recv_timeout(wake.saturating_duration_since(Instant::now())).ok();
+            for event in first.into_iter().chain(inbox.try_iter().take(10_000)) {
+                match event {
+                    Event::Changed(paths) => {
+                        paths.iter().for_each(|path| self.scopes.note_change(path))
+                    }
+                    Event::EventsLost => self.next_full_pass = Instant::now(),
+                    Event::Asked(request, reply) => drop(reply.send(self.answer(request))),
+                    Event::RunEnded(run) => self.workers.reap(&self.ctx, &self.store, run),
+                    Event::Stop => return,
+                }
+            }
+            if next_heartbeat <= Instant::now() {
+                self.scopes.look_for_returns();
+                next_heartbeat = Instant::now() + HEARTBEAT;
+            }
+            self.reconcile_settled();
+        }
+    }
+
+    fn reconcile_settled(&mut self) {
+        if self.next_full_pass <= Instant::now() {
+            self.full_pass();
+            return;
+        }
+        let work = self.scopes.take_settled();
+        if work.get(&self.ctx.home.scope()).is_some_and(queue::Work::touches_settings)
+            && self.reload_settings()
+        {
+            self.full_pass();
+        } else if !work.is_empty()
+            && (self.scopes.reconcile(&self.ctx, &self.store, work).is_err()
+                || self.scopes.is_polling())
+        {
+            self.next_full_pass = self.next_full_pass.min(Instant::now() + POLL);
+        }
+    }
+
+    /// Reads everything again, which covers whatever events were lost.
+    /// A failure is logged where it happens, and tried again soon.
+    fn full_pass(&mut self) {
+        let _ = self.full_pass_with_report();
+    }
+
+    fn full_pass_with_report(&mut self) -> Reply {
+        let started = Instant::now();
+        self.reload_settings();
+        let report = self.scopes.reconcile_all(&self.ctx, &self.store);
+        if let Err(error) = schedule::end_orphaned_runs(&self.ctx, &self.store)
+            .and_then(|()| runs::prune(&self.ctx, &self.store))
+        {
+            error!("cannot tidy the runs: {error:#}");
+        }
+        // Spaced by their own cost, these passes take a twentieth of a percent of one core.
+        let pause =
+            (started.elapsed() * 2000).clamp(Duration::from_secs(30), Duration::from_secs(900));
+        self.next_full_pass = Instant::now()
+            + if report.is_err() || self.scopes.is_polling() {
+                POLL.max(started.elapsed() * 10)
+            } else {
+                pause
+            };
+        self.publish();
+        report.map_err(|error| format!("{error:#}"))
+    }
+
+    /// Returns whether any setting changed. A broken file changes none.
+    fn reload_settings(&mut self) -> bool {
+        let settings = match Settings::load(&self.ctx.home, self.ctx.settings.inputs.clone()) {
+            Ok(settings) if settings.require_valid().is_ok() => settings,
+            // The pass over the home folder reports what is wrong with config.json.
+            Ok(_) => return false,
+            Err(error) => {
+                error!("keeping the last good settings: {error:#}");
+                return false;
+            }
+        };
+        let changed = settings.keys_changed_from(&self.ctx.settings);
+        self.ctx.settings = settings.into();
+        if !changed.is_empty() {
+            self.log.configure(&self.ctx);
+            info!("settings changed: {}", changed.join(", "));
+            self.follow_settings();
+        }
+        !changed.is_empty()
+    }
+
+    fn follow_settings(&mut self) {
+        self.scopes.set(&self.ctx, crate::project::scopes(&self.ctx, self.started_in.clone()));
+        self.publish();
+    }
+
+    fn publish(&self) {
+        let mut info = self.info.lock().expect("nothing panics while holding this");
+        info.projects = self.scopes.projects().map(|scope| scope.root().to_owned()).collect();
+        info.scheduler_enabled = self.ctx.config().scheduler.enabled;
+        info.polling = self.scopes.is_polling();
+        info.no_agent =
+            runtime::locate(&self.ctx, RuntimeId::ClaudeCode).err().map(|error| error.to_string());
+    }
+
+    fn answer(&mut self, request: Request) -> Reply {
+        match request {
+            Request::Apply => self.full_pass_with_report(),
+            Request::Decided => self
+                .scopes
+                .judge_again(&self.ctx, &self.store)
+                .map_err(|error| format!("{error:#}")),
+            Request::Queued | Request::Info => Ok(Default::default()),
+        }
+    }
+
+    fn fire(&mut self) {
+        let recorded = self.scopes.timetable.record_due(&self.ctx, &self.store);
+        let started = recorded.and_then(|due| {
+            if due > 0 {
+                tracing::debug!("recorded {}", text::count(due, "due task"));
+            }
+            self.workers.start_queued(&self.ctx, &self.store, |scope| self.scopes.contains(scope))
+        });
+        if let Err(error) = started {
+            error!("cannot record or start runs: {error:#}");
+            std::thread::sleep(HEARTBEAT);
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! dorkos keeps a person's coding agents in step with files.
+//!
+//! Modules are listed by layer, top first. Imports go down or sideways, never up; see
+//! `docs/architecture.md`.
+
+// Doors
+pub mod cli;
+
+// Daemon
+pub mod daemon;
+
+// Features
+pub mod flow;
+pub mod harness;
+pub mod project;
+pub mod reconcile;
+pub mod schedule;
+
+// Services
+pub mod runtime;
+
+// Authority
+pub mod policy;
+
+// Ground
+pub mod context;
+pub mod diagnostic;
+pub mod report;
+pub mod secret;
+pub mod settings;
+pub mod source;
+pub mod spec;
+pub mod store;
+pub mod text;

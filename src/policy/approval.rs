@@ -1,0 +1,79 @@
+//! Whatever runs unattended waits until its digest is approved. Every answer is remembered, so
+//! switching branches back and forth asks nothing.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use rusqlite::params;
+
+use super::Actor;
+use crate::context::Context;
+use crate::spec::words;
+use crate::store::{self, Millis, Store};
+use crate::text::Digest;
+
+words! {
+    Verdict { Approved = "approved", Denied = "denied" }
+
+    SubjectKind { Task = "task", Startup = "startup" }
+}
+
+/// One version of one thing that needs a yes.
+#[derive(Debug, Clone)]
+pub struct Request {
+    pub kind: SubjectKind,
+    /// What the person calls it.
+    pub name: String,
+    /// The file that asks.
+    pub subject: PathBuf,
+    /// What a yes would allow, in a line.
+    pub summary: String,
+    /// Exactly what a yes covers.
+    pub content: String,
+}
+
+impl Request {
+    pub fn digest(&self) -> Digest {
+        Digest::of(&self.content)
+    }
+
+    /// Names this version alone, so that an edit after the person looked is not approved with it.
+    pub fn id(&self) -> String {
+        Digest::of(format!("{}\n{}", self.subject.display(), self.content)).short().to_owned()
+    }
+}
+
+/// The answer for this version, if it has one. Trust approves whatever was not denied.
+pub fn verdict(
+    store: &Store,
+    trusted: bool,
+    subject: &Path,
+    digest: &Digest,
+) -> Result<Option<Verdict>> {
+    let sql = "SELECT verdict FROM decisions WHERE subject = ? AND digest = ?";
+    let decided = store.row(sql, params![subject.to_string_lossy(), digest.0], |row| {
+        store::word(row, "verdict")
+    })?;
+    Ok(decided.or(trusted.then_some(Verdict::Approved)))
+}
+
+pub fn decide(
+    ctx: &Context,
+    store: &Store,
+    actor: Actor,
+    request: &Request,
+    verdict: Verdict,
+) -> Result<()> {
+    actor.require_person("approve or deny")?;
+    store.change(
+        "REPLACE INTO decisions (subject, digest, verdict, content, decided_at) VALUES (?, ?, ?, ?, ?)",
+        params![request.subject.to_string_lossy(), request.digest().0, verdict.as_str(), request.content, Millis(ctx.now())],
+    )?;
+    Ok(())
+}
+
+/// The content of the version that was approved last.
+pub fn last_approved(store: &Store, subject: &Path) -> Result<Option<String>> {
+    let sql = "SELECT content FROM decisions WHERE subject = ? AND verdict = 'approved' ORDER BY rowid DESC LIMIT 1";
+    store.row(sql, [subject.to_string_lossy()], |row| row.get(0))
+}

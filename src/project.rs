@@ -1,0 +1,151 @@
+//! Setting a folder up as a project, and the list of projects that the daemon watches.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result, bail};
+use serde_json::{Value, json};
+
+use crate::context::{Context, Home};
+use crate::diagnostic::refuse;
+use crate::policy::Actor;
+use crate::settings::{Environment, edit};
+use crate::source::files::{self, Mode};
+use crate::source::git::Checkout;
+use crate::source::{Scope, layout, state_folder};
+use crate::spec::agent;
+use crate::spec::config::ProjectEntry;
+use crate::{harness, text};
+
+/// The home folder, the registered projects and `others`.
+pub fn scopes(ctx: &Context, others: impl IntoIterator<Item = Scope>) -> BTreeSet<Scope> {
+    let never = never_projects(&ctx.home, ctx.env());
+    let projects = ctx.settings.projects().map(|(scope, _)| scope).chain(others);
+    projects
+        .filter(|scope| !never.iter().any(|path| path == scope.root()))
+        .chain([ctx.home.scope()])
+        .collect()
+}
+
+/// Folders whose `.dork` or `.agents` holds what belongs to the person, not to a project.
+pub fn never_projects(home: &Home, env: &Environment) -> Vec<PathBuf> {
+    let holds_home =
+        home.root().parent().filter(|_| home.root().ends_with(".dork")).map(Path::to_owned);
+    [env.user_home().map(|path| files::resolve(&path)), holds_home, Some(home.root().to_owned())]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+fn scope_at(ctx: &Context, folder: &Path) -> Result<Scope> {
+    let root =
+        folder.canonicalize().with_context(|| format!("cannot open {}", folder.display()))?;
+    if never_projects(&ctx.home, ctx.env()).contains(&root) {
+        bail!(
+            "{} is your home folder, which is never a project; use the folder of a project",
+            root.display()
+        );
+    }
+    Ok(Scope::project(&root))
+}
+
+/// Writes whichever of a project's files are missing, and returns them.
+pub fn init(ctx: &Context, folder: &Path) -> Result<(Scope, Vec<PathBuf>)> {
+    std::fs::create_dir_all(folder)
+        .with_context(|| format!("cannot create {}", folder.display()))?;
+    let project = scope_at(ctx, folder)?;
+    let agent = json!({
+        "$schema": state_folder::schema_reference(layout::AGENT, &agent::SCHEMA),
+        "id": ulid::Ulid::generate().to_string(),
+        "name": Some(text::slug(project.name())).filter(|slug| !slug.is_empty()).unwrap_or(project.name().into()),
+        "description": "",
+        "runtime": ctx.config().runtimes.default,
+        "capabilities": [],
+        "registeredAt": format!("{:.0}", ctx.now()),
+        "registeredBy": "dorkos",
+    });
+    let agent = format!("{agent:#}\n");
+    let mut contents = vec![(layout::AGENT, agent.as_str())];
+    // An agent that is already there may rely on having no SOUL.md, for its `persona` to count.
+    if !project.path(layout::AGENT).exists() {
+        contents.push((
+            layout::SOUL,
+            "You look after this project. Follow its conventions, and keep each change small.\n",
+        ));
+        contents.push((
+            layout::NOPE,
+            "- Never push, publish or deploy.\n- Never read or print secrets.\n",
+        ));
+    }
+    state_folder::refresh_schemas(&project)?;
+    std::fs::create_dir_all(project.path(layout::SKILLS))?;
+    let mut created = Vec::new();
+    for (file, content) in contents {
+        created.extend(
+            files::create(&project.path(file), Mode::Shared, content)?.then(|| project.path(file)),
+        );
+    }
+    created.extend(harness::create_manifest(&project)?.then(|| project.path(layout::MANIFEST)));
+    Ok((project, created))
+}
+
+/// Registers a project, or changes whether it is trusted. Trust covers the branch that is checked out now.
+pub fn add(ctx: &Context, actor: Actor, folder: &Path, trust: bool) -> Result<ProjectEntry> {
+    actor.require_person("register a project")?;
+    let project = scope_at(ctx, folder)?;
+    if !project.is_present() {
+        bail!(
+            "{} has no .dork or .agents folder; run `dorkos init` there",
+            project.root().display()
+        );
+    }
+    let branch = || {
+        Checkout::of(project.root())?
+            .and_then(|checkout| checkout.branch)
+            .context("trust covers one git branch, and none is checked out there")
+    };
+    let entry = ProjectEntry {
+        path: project.root().into(),
+        trust,
+        trusted_branch: trust.then(branch).transpose()?,
+    };
+    if ctx.settings.projects().all(|(scope, listed)| {
+        scope != project || (listed.trust, &listed.trusted_branch) != (trust, &entry.trusted_branch)
+    }) {
+        edit::change(&ctx.home, |file| {
+            file.remove_items(&["projects"], |listed| is_entry_for(ctx, listed, project.root()));
+            file.push(&["projects"], &json!(entry))
+        })?;
+    }
+    Ok(entry)
+}
+
+/// Unregisters the project with this path or name. Its files stay as they are.
+pub fn remove(ctx: &Context, actor: Actor, path_or_name: &Path) -> Result<PathBuf> {
+    actor.require_person("unregister a project")?;
+    ctx.settings.require_valid()?;
+    let by_path = files::resolve(&std::path::absolute(path_or_name)?);
+    let registered: BTreeSet<_> = ctx.settings.projects().map(|(scope, _)| scope).collect();
+    let by_name: Vec<_> =
+        registered.iter().filter(|scope| Path::new(scope.name()) == path_or_name).collect();
+    let root = match by_name[..] {
+        _ if registered.contains(&Scope::project(&by_path)) => by_path,
+        [only] => only.root().to_owned(),
+        [] => refuse!(
+            "{} is not a registered project; see `dorkos project list`",
+            path_or_name.display()
+        ),
+        _ => refuse!("several projects are called {}; give the path", path_or_name.display()),
+    };
+    edit::change(&ctx.home, |file| {
+        file.remove_items(&["projects"], |listed| is_entry_for(ctx, listed, &root));
+        Ok(())
+    })?;
+    Ok(root)
+}
+
+fn is_entry_for(ctx: &Context, entry: &Value, root: &Path) -> bool {
+    entry["path"]
+        .as_str()
+        .is_some_and(|path| files::resolve(&ctx.env().expand(Path::new(path))) == root)
+}

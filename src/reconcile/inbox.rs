@@ -1,0 +1,160 @@
+//! What waits for the person's yes or no.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use serde::Serialize;
+
+use super::Workspace;
+use crate::policy::approval::{self, Request, SubjectKind, Verdict};
+use crate::policy::{Actor, startup};
+use crate::schedule::{self, Task};
+use crate::source::Scope;
+use crate::{secret, text};
+
+/// One entry, as it is shown.
+#[derive(Debug, Serialize)]
+pub struct Entry {
+    pub id: String,
+    pub kind: SubjectKind,
+    pub subject: String,
+    pub summary: String,
+    pub path: PathBuf,
+    pub digest: text::Digest,
+    /// Against what was last approved, or all of it if nothing was.
+    pub diff: String,
+}
+
+/// Something that can be approved, decided or not.
+pub struct Subject {
+    scope: Scope,
+    task: Option<Task>,
+    request: Request,
+    undecided: bool,
+}
+
+impl Subject {
+    fn answers_to(&self, selector: &str) -> bool {
+        let by_name = match &self.task {
+            Some(task) => task.answers_to(selector),
+            None => {
+                selector == self.request.name
+                    || selector == format!("{}/{}", self.scope.name(), self.request.name)
+            }
+        };
+        by_name || selector == self.request.id()
+    }
+
+    pub fn entry(&self, workspace: &Workspace<'_>) -> Result<Entry> {
+        let request = &self.request;
+        let approved = approval::last_approved(&workspace.store, &request.subject)?;
+        let diff = text::diff(&approved.unwrap_or_default(), &request.content);
+        Ok(Entry {
+            id: request.id(),
+            kind: request.kind,
+            subject: request.name.clone(),
+            summary: request.summary.clone(),
+            path: request.subject.clone(),
+            digest: request.digest(),
+            diff: if request.kind == SubjectKind::Startup {
+                secret::mask_definitions(&diff)
+            } else {
+                diff
+            },
+        })
+    }
+}
+
+/// Records one answer for all of `subjects`, and returns what was answered.
+pub fn decide(
+    workspace: &Workspace<'_>,
+    actor: Actor,
+    subjects: &[Subject],
+    verdict: Verdict,
+) -> Result<Vec<Entry>> {
+    let decide = |subject: &Subject| {
+        let entry = subject.entry(workspace)?;
+        approval::decide(workspace.ctx, &workspace.store, actor, &subject.request, verdict)
+            .map(|()| entry)
+    };
+    workspace.store.atomically(|| subjects.iter().map(decide).collect())
+}
+
+fn subjects(workspace: &Workspace<'_>, with_decided: bool) -> Result<Vec<Subject>> {
+    let mut subjects: Vec<Subject> = Vec::new();
+    for view in workspace.views(schedule::wants) {
+        let tasks = workspace.tasks_in(&view)?;
+        // Where nothing runs unattended, a project's hooks are between the person and their agent CLI.
+        for request in startup::requests(&view).into_iter().filter(|_| !tasks.is_empty()) {
+            let undecided = approval::verdict(
+                &workspace.store,
+                view.trusted,
+                &request.subject,
+                &request.digest(),
+            )?
+            .is_none();
+            // Projects in one repository share the files at its top.
+            if !subjects.iter().any(|listed| listed.request.subject == request.subject) {
+                subjects.push(Subject {
+                    scope: view.scope().clone(),
+                    task: None,
+                    request,
+                    undecided,
+                });
+            }
+        }
+        for task in tasks.into_iter().filter(|task| task.undecided || with_decided) {
+            // A file that is broken, or broke just now, has nothing to approve.
+            if let Ok(request) = task.request() {
+                subjects.push(Subject {
+                    scope: task.scope.clone(),
+                    undecided: task.undecided,
+                    task: Some(task),
+                    request,
+                });
+            }
+        }
+    }
+    subjects.retain(|subject| subject.undecided || with_decided);
+    // What is switched off can wait, so it comes last.
+    subjects.sort_by_key(|subject| {
+        subject.task.as_ref().and_then(|task| task.spec.as_ref()).is_some_and(|spec| !spec.enabled)
+    });
+    Ok(subjects)
+}
+
+pub fn waiting(workspace: &Workspace<'_>) -> Result<Vec<Subject>> {
+    subjects(workspace, false)
+}
+
+/// The subjects with these ids or names. An earlier answer can be changed this way.
+pub fn select(workspace: &Workspace<'_>, selectors: &[String]) -> Result<Vec<Subject>> {
+    let all = subjects(workspace, true)?;
+    let mut picked = Vec::new();
+    for selector in selectors {
+        let mut matching: Vec<_> =
+            all.iter().enumerate().filter(|(_, subject)| subject.answers_to(selector)).collect();
+        workspace.prefer_current(&mut matching, |(_, subject)| &subject.scope);
+        match matching[..] {
+            [(index, _)] => picked.push(index),
+            [] => bail!(
+                "nothing that loads has the id or name `{selector}`; an id changes with its file, so look at `dorkos inbox` again"
+            ),
+            _ => {
+                let ids: Vec<_> = matching
+                    .iter()
+                    .map(|(_, subject)| {
+                        format!("{} ({})", subject.request.id(), subject.request.subject.display())
+                    })
+                    .collect();
+                bail!("`{selector}` could be any of {}; use the id", ids.join(", "))
+            }
+        }
+    }
+    Ok(all
+        .into_iter()
+        .enumerate()
+        .filter(|(index, _)| picked.contains(index))
+        .map(|(_, subject)| subject)
+        .collect())
+}

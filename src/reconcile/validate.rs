@@ -1,0 +1,104 @@
+//! Checks files without acting on them.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result};
+use rayon::prelude::*;
+use serde::Serialize;
+use walkdir::WalkDir;
+
+use crate::context::Home;
+use crate::diagnostic::Diagnostic;
+use crate::source::{Desired, Scope, Want, desired, files, layout};
+use crate::spec::FileKind;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Findings {
+    /// How many files were checked.
+    pub files: usize,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+impl Findings {
+    pub fn errors(&self) -> usize {
+        self.diagnostics.iter().filter(|found| found.is_error()).count()
+    }
+
+    fn add_scope(&mut self, scope: &Scope) {
+        let desired = Desired::load(scope, Want::everything);
+        self.files += desired.files().count();
+        self.diagnostics.extend(desired.diagnostics());
+    }
+}
+
+pub fn scopes(scopes: impl IntoIterator<Item = Scope>) -> Findings {
+    let mut findings = Findings::default();
+    scopes.into_iter().for_each(|scope| findings.add_scope(&scope));
+    findings
+}
+
+/// Checks the given files, and whatever we would read in the given folders.
+pub fn paths(home: &Home, paths: &[PathBuf]) -> Result<Findings> {
+    let (mut findings, mut loose) = (Findings::default(), BTreeMap::new());
+    for path in paths {
+        let is_folder =
+            path.metadata().with_context(|| format!("cannot read {}", path.display()))?.is_dir();
+        let real = files::resolve(path);
+        if real == home.root() {
+            findings.add_scope(&home.scope());
+        } else if Scope::project(&real).is_present() {
+            findings.add_scope(&Scope::project(&real));
+        } else if is_folder {
+            search(&real, &mut loose, &mut findings);
+        } else {
+            // A link's own name says what it is, whatever it leads to.
+            let absolute = std::path::absolute(path)?;
+            let named = files::resolve(absolute.parent().unwrap_or(&absolute))
+                .join(absolute.file_name().unwrap_or_default());
+            let kind = layout::kind_by_name(&named).with_context(|| {
+                format!("{} is not a file that dorkos reads; it goes by names such as SKILL.md, agent.json and config.json", path.display())
+            })?;
+            loose.insert(named, kind);
+        }
+    }
+    let checked: Vec<_> =
+        loose.par_iter().filter_map(|(path, kind)| desired::load_file(*kind, path)).collect();
+    findings.files += checked.len();
+    findings.diagnostics.extend(checked.into_iter().flat_map(|file| file.loaded.diagnostics));
+    Ok(findings)
+}
+
+fn search(folder: &Path, found: &mut BTreeMap<PathBuf, FileKind>, findings: &mut Findings) {
+    let is_searched = |entry: &walkdir::DirEntry| {
+        entry.depth() == 0
+            || ![".git", "node_modules", "target", ".state"]
+                .iter()
+                .any(|name| entry.file_name() == *name)
+    };
+    for entry in WalkDir::new(folder).into_iter().filter_entry(is_searched) {
+        match entry {
+            Ok(entry) if entry.file_type().is_dir() => {}
+            Ok(entry) => {
+                // A linked skill folder counts, but links are not followed any further.
+                let is_linked_folder = entry.path_is_symlink() && entry.path().is_dir();
+                let path = if is_linked_folder {
+                    files::resolve(entry.path()).join("SKILL.md")
+                } else {
+                    entry.path().to_owned()
+                };
+                // Deep in a tree, a name such as `config.json` may be any program's.
+                let kind = if entry.depth() == 1 {
+                    layout::kind_by_name(&path)
+                } else {
+                    layout::kind_in_place(&path)
+                };
+                found.extend(kind.map(|kind| (path, kind)));
+            }
+            Err(error) => {
+                let path = error.path().unwrap_or(folder).to_owned();
+                findings.diagnostics.push(desired::unreadable(&path, &error.into()));
+            }
+        }
+    }
+}

@@ -1,0 +1,113 @@
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail};
+
+use super::{Pass, Report};
+use crate::context::Context;
+use crate::policy::View;
+use crate::schedule::{self, Task};
+use crate::source::{RelPath, Scope, Want, state_folder};
+use crate::spec::{FileKind, suggest};
+use crate::store::Store;
+
+/// The scopes that a command looks at: the home folder, the registered projects, and any others
+/// that it was told of.
+pub struct Workspace<'a> {
+    pub ctx: &'a Context,
+    pub store: Store,
+    pub scopes: BTreeSet<Scope>,
+    /// The project that the command was run in, which wins when a name is ambiguous.
+    pub current: Option<Scope>,
+}
+
+impl<'a> Workspace<'a> {
+    pub fn open(
+        ctx: &'a Context,
+        current: Option<Scope>,
+        others: impl IntoIterator<Item = Scope>,
+    ) -> Result<Self> {
+        let scopes = crate::project::scopes(ctx, current.iter().cloned().chain(others));
+        Ok(Self { ctx, store: Store::open(ctx)?, scopes, current })
+    }
+
+    pub fn views(&self, want: fn(FileKind) -> Want) -> impl Iterator<Item = View> {
+        self.scopes.iter().map(move |scope| View::load(self.ctx, scope, want))
+    }
+
+    pub fn tasks_in(&self, view: &View) -> Result<Vec<Task>> {
+        Ok(schedule::Plan::new(self.ctx, &self.store, view, RelPath::EVERYTHING)?
+            .tasks()
+            .cloned()
+            .collect())
+    }
+
+    pub fn tasks(&self) -> Result<Vec<Task>> {
+        Ok(self
+            .views(schedule::wants)
+            .map(|view| self.tasks_in(&view))
+            .collect::<Result<Vec<_>>>()?
+            .concat())
+    }
+
+    /// The one task that `selector` names.
+    pub fn task(&self, selector: &str) -> Result<Task> {
+        let (mut matching, others): (Vec<_>, Vec<_>) =
+            self.tasks()?.into_iter().partition(|task| task.answers_to(selector));
+        self.prefer_current(&mut matching, |task| &task.scope);
+        match matching.len() {
+            1 => Ok(matching.remove(0)),
+            0 => {
+                let near = suggest::nearest(selector, others.iter().map(Task::name));
+                bail!(
+                    "there is no task `{selector}`; {}",
+                    near.map_or("`dorkos task list` shows them all".into(), suggest::did_you_mean)
+                )
+            }
+            _ => {
+                let names: BTreeSet<_> = matching.iter().map(Task::full_name).collect();
+                let names = if names.len() == matching.len() {
+                    names
+                } else {
+                    matching.iter().map(|task| task.path().display().to_string()).collect()
+                };
+                bail!(
+                    "`{selector}` could be any of {}; use one of those",
+                    Vec::from_iter(names).join(", ")
+                )
+            }
+        }
+    }
+
+    /// Keeps only the current project's candidates, if it has any.
+    pub fn prefer_current<T>(&self, candidates: &mut Vec<T>, scope: impl Fn(&T) -> &Scope) {
+        let is_current = |candidate: &T| Some(scope(candidate)) == self.current.as_ref();
+        if candidates.iter().any(is_current) {
+            candidates.retain(is_current);
+        }
+    }
+
+    pub fn plan(&self) -> Result<Report> {
+        let mut report = Report::default();
+        for view in self.views(Want::everything) {
+            report.extend(Pass::plan(self.ctx, &self.store, &view, RelPath::EVERYTHING)?.report());
+        }
+        Ok(report)
+    }
+
+    /// One pass now, over the scopes that `is_left_to_daemon` does not pick.
+    pub fn apply(&self, is_left_to_daemon: impl Fn(&Scope) -> bool) -> Result<Report> {
+        let mut report = Report::default();
+        for scope in self.scopes.iter().filter(|scope| !is_left_to_daemon(scope)) {
+            let view = View::load(self.ctx, scope, Want::everything);
+            report.extend(
+                Pass::plan(self.ctx, &self.store, &view, RelPath::EVERYTHING)?
+                    .apply(self.ctx, &self.store)?
+                    .report,
+            );
+            if scope.is_present() {
+                state_folder::refresh_schemas(scope)?;
+            }
+        }
+        Ok(report)
+    }
+}

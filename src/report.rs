@@ -1,0 +1,45 @@
+//! The words that every reconciler reports in: what is declared, and what would change.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::spec::words;
+
+words! {
+    /// Where a declared thing stands. Only a projection can be in conflict.
+    State {
+        Active = "active", Disabled = "disabled", PendingApproval = "pending_approval", Invalid = "invalid",
+        Paused = "paused", Conflict = "conflict",
+    }
+
+    Kind {
+        Config = "config", Project = "project", Agent = "agent", Skill = "skill", Task = "task", Harness = "harness",
+        Plugin = "plugin", Extension = "extension", Flow = "flow", Item = "item", Projection = "projection",
+    }
+
+    Action { Create = "create", Update = "update", Remove = "remove" }
+}
+
+/// One row of `dorkos status`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Resource {
+    pub kind: Kind,
+    pub name: String,
+    pub path: PathBuf,
+    pub state: State,
+    pub reason: Option<String>,
+}
+
+/// One row of `dorkos plan`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    pub action: Action,
+    pub kind: Kind,
+    pub name: String,
+    pub path: PathBuf,
+    pub detail: String,
+    /// For a file, how its content changes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub diff: Option<String>,
+}

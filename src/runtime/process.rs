@@ -1,0 +1,131 @@
+//! Owns a child and everything that it starts.
+
+use std::ffi::OsString;
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, Signal, System, UpdateKind};
+
+use crate::policy::RUN_TOKEN;
+
+const POLL: Duration = Duration::from_millis(50);
+/// How long processes get to end by themselves before they are killed.
+const TERM_GRACE: Duration = Duration::from_secs(3);
+
+pub enum Read {
+    Line(Vec<u8>),
+    /// Nothing came for a moment.
+    Quiet,
+    Ended,
+}
+
+/// Dropping it ends the whole tree.
+pub struct Process {
+    child: Child,
+    token: String,
+    lines: Receiver<Vec<u8>>,
+    ended: bool,
+}
+
+impl Process {
+    /// Starts `command`, which must carry `token` in its environment, and feeds it `input`.
+    pub fn spawn(mut command: Command, token: &str, input: String) -> Result<Self> {
+        // In a group of its own, a Ctrl-C meant for us does not reach it before we have said why.
+        let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0).spawn();
+        let mut child =
+            spawned.with_context(|| format!("cannot start {}", command.get_program().display()))?;
+        let (mut stdin, stdout) =
+            child.stdin.take().zip(child.stdout.take()).context("the child has no pipes")?;
+        thread::spawn(move || stdin.write_all(input.as_bytes()));
+        let (sender, lines) = mpsc::sync_channel(64);
+        thread::spawn(move || {
+            BufReader::new(stdout)
+                .split(b'\n')
+                .map_while(Result::ok)
+                .try_for_each(|line| sender.send(line))
+        });
+        Ok(Self { child, token: token.to_owned(), lines, ended: false })
+    }
+
+    pub fn read(&mut self) -> Read {
+        // Asked first, so that a quiet moment after the exit proves that nothing more is coming,
+        // even if a grandchild still holds the pipe.
+        let had_exited = !matches!(self.child.try_wait(), Ok(None));
+        match self.lines.recv_timeout(POLL) {
+            Ok(line) => Read::Line(line),
+            Err(_) if had_exited => Read::Ended,
+            Err(RecvTimeoutError::Timeout) => Read::Quiet,
+            Err(RecvTimeoutError::Disconnected) => {
+                thread::sleep(POLL / 10);
+                Read::Quiet
+            }
+        }
+    }
+
+    /// Ends whatever is left of the tree, and says how the child itself ended.
+    pub fn end(&mut self) -> String {
+        if !std::mem::replace(&mut self.ended, true) {
+            end_marked(&self.token);
+            let _ = self.child.kill();
+        }
+        self.child.wait().map_or_else(|error| error.to_string(), |status| status.to_string())
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.end();
+    }
+}
+
+/// Ends every process that carries a run's token, and their descendants.
+///
+/// A process group would not do: agents run commands in sessions of their own, and after a crash
+/// a remembered group id may be someone else's.
+pub fn end_marked(token: &str) {
+    let marker = OsString::from(format!("{RUN_TOKEN}={token}"));
+    let Ok(mut system) =
+        System::new().inspect_err(|error| tracing::error!("cannot list processes: {error}"))
+    else {
+        return;
+    };
+    let mut tree = std::collections::HashSet::new();
+    let started = Instant::now();
+    while started.elapsed() < 2 * TERM_GRACE {
+        let details =
+            ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
+        system.refresh_processes_specifics(ProcessesToUpdate::All, true, details);
+        let alive = || {
+            system.processes().values().filter(|process| {
+                process.status() != ProcessStatus::Zombie
+                    && process.pid().as_u32() != std::process::id()
+            })
+        };
+        tree.retain(|pid| alive().any(|process| process.pid() == *pid));
+        let mut newcomers = Vec::new();
+        while let Some(process) = alive().find(|process| {
+            !tree.contains(&process.pid())
+                && (process.environ().contains(&marker)
+                    || process.parent().is_some_and(|parent| tree.contains(&parent)))
+        }) {
+            tree.insert(process.pid());
+            newcomers.push(process);
+        }
+        if tree.is_empty() {
+            return;
+        }
+        if started.elapsed() < TERM_GRACE {
+            newcomers.iter().for_each(|process| _ = process.kill_with(Signal::Term));
+        } else {
+            alive()
+                .filter(|process| tree.contains(&process.pid()))
+                .for_each(|process| _ = process.kill());
+        }
+        thread::sleep(POLL);
+    }
+}

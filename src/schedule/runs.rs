@@ -1,0 +1,222 @@
+//! The record of runs. Queued rows are the queue, so a restart loses none.
+
+use std::fmt;
+use std::path::Path;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use rusqlite::params;
+use serde::Serialize;
+
+use super::TaskId;
+use crate::context::Context;
+use crate::runtime::Details;
+use crate::source::{RelPath, Scope, layout};
+use crate::spec::words;
+use crate::store::{self, Millis, Store};
+
+words! {
+    Status {
+        Queued = "queued", Running = "running", Completed = "completed", NeedsAttention = "needs_attention",
+        Failed = "failed", Cancelled = "cancelled", Skipped = "skipped", Missed = "missed",
+    }
+
+    Trigger { Schedule = "schedule", Manual = "manual" }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct RunId(pub i64);
+
+impl fmt::Display for RunId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl Serialize for RunId {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl RunId {
+    /// Where its transcript is kept, inside the home folder.
+    pub fn folder(self) -> String {
+        format!("runs/{self}")
+    }
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Run {
+    pub id: RunId,
+    pub task: String,
+    /// The project's folder, or the home folder.
+    pub project: String,
+    #[serde(skip)]
+    pub file: RelPath,
+    pub status: Status,
+    pub reason: Option<String>,
+    pub trigger: Trigger,
+    pub scheduled_for: Option<Timestamp>,
+    pub started_at: Option<Timestamp>,
+    pub finished_at: Option<Timestamp>,
+    #[serde(flatten)]
+    pub details: Details,
+}
+
+const SELECT: &str = "SELECT runs.*, scope, file FROM runs JOIN tasks ON tasks.id = runs.task";
+
+impl Run {
+    pub fn scope(&self, ctx: &Context) -> Scope {
+        let root = Path::new(&self.project);
+        if root == ctx.home.root() { ctx.home.scope() } else { Scope::project(root) }
+    }
+
+    pub fn is_flow(&self) -> bool {
+        self.file.as_str() == layout::FLOW_TASK
+    }
+
+    fn read(row: &rusqlite::Row<'_>) -> rusqlite::Result<Self> {
+        let file = RelPath::new(row.get::<_, String>("file")?);
+        Ok(Self {
+            id: RunId(row.get("id")?),
+            task: layout::skill_name(&file).to_owned(),
+            project: row.get("scope")?,
+            file,
+            status: store::word(row, "status")?,
+            reason: row.get("reason")?,
+            trigger: store::word(row, "trigger")?,
+            scheduled_for: Millis::column(row, "scheduled_for")?,
+            started_at: Millis::column(row, "started_at")?,
+            finished_at: Millis::column(row, "finished_at")?,
+            details: store::json(row, "details")?,
+        })
+    }
+}
+
+pub fn get(store: &Store, id: RunId) -> Result<Option<Run>> {
+    store.row(&format!("{SELECT} WHERE runs.id = ?"), [id.0], Run::read)
+}
+
+/// The newest runs first, of one task or of all.
+pub fn list(
+    store: &Store,
+    task: Option<&super::Task>,
+    status: Option<Status>,
+    limit: u32,
+) -> Result<Vec<Run>> {
+    let of_task =
+        if task.is_some() { "scope = ?1 AND file = ?2" } else { "?1 IS NULL AND ?2 IS NULL" };
+    let sql = format!(
+        "{SELECT} WHERE {of_task} AND (?3 IS NULL OR status = ?3) ORDER BY runs.id DESC LIMIT ?4"
+    );
+    store.rows(
+        &sql,
+        params![
+            task.map(|task| task.scope.key()),
+            task.map(|task| task.file.as_str()),
+            status.map(Status::as_str),
+            limit
+        ],
+        Run::read,
+    )
+}
+
+/// The oldest queued run, among flow's ticks or among all others.
+pub fn next_queued(store: &Store, flow: bool) -> Result<Option<Run>> {
+    let sql = if flow {
+        // CROSS JOIN starts from the few flow tasks instead of the whole queue.
+        "SELECT runs.*, scope, file FROM scopes CROSS JOIN tasks USING (scope) CROSS JOIN runs ON runs.task = tasks.id
+        WHERE file = ? AND status IN ('queued', 'running') AND +status = 'queued' LIMIT 1"
+    } else {
+        &format!("{SELECT} WHERE status = 'queued' AND file != ? ORDER BY runs.id LIMIT 1")
+    };
+    store.row(sql, [layout::FLOW_TASK], Run::read)
+}
+
+/// Queues a run for a slot, or one that was asked for. `None` if the task already has an open run.
+pub(super) fn queue(store: &Store, task: TaskId, slot: Option<Timestamp>) -> Result<Option<RunId>> {
+    let trigger = if slot.is_some() { Trigger::Schedule } else { Trigger::Manual };
+    let sql = "INSERT OR IGNORE INTO runs (task, status, trigger, scheduled_for) VALUES (?, 'queued', ?, ?)";
+    let inserted = store.change(sql, params![task.0, trigger.as_str(), slot.map(Millis)])?;
+    Ok((inserted == 1).then(|| RunId(store.last_insert_rowid())))
+}
+
+/// Records a slot that gets no run.
+pub(super) fn record_unrun(
+    store: &Store,
+    task: TaskId,
+    slot: Timestamp,
+    status: Status,
+    reason: &str,
+    now: Timestamp,
+) -> Result<()> {
+    let sql = "INSERT OR IGNORE INTO runs (task, status, reason, trigger, scheduled_for, finished_at) VALUES (?, ?, ?, 'schedule', ?, ?)";
+    store.change(sql, params![task.0, status.as_str(), reason, Millis(slot), Millis(now)]).map(drop)
+}
+
+/// Takes a run off the queue. `false` if someone else already has.
+pub(super) fn start(store: &Store, id: RunId, token: &str, now: Timestamp) -> Result<bool> {
+    let sql = "UPDATE runs SET status = 'running', token = ?, started_at = ? WHERE id = ? AND status = 'queued'";
+    Ok(store.change(sql, params![token, Millis(now), id.0])? == 1)
+}
+
+pub fn finish(store: &Store, id: RunId, outcome: &super::Outcome, now: Timestamp) -> Result<()> {
+    let sql = "UPDATE runs SET status = ?, reason = ?, details = ?, finished_at = ? WHERE id = ? AND status IN ('queued', 'running')";
+    let details = serde_json::to_string(&outcome.details)?;
+    store
+        .change(sql, params![outcome.status.as_str(), outcome.reason, details, Millis(now), id.0])
+        .map(drop)
+}
+
+/// The runs recorded as running, with their tokens.
+pub(super) fn running(store: &Store) -> Result<Vec<(RunId, String)>> {
+    store.rows("SELECT id, token FROM runs WHERE status = 'running'", [], |row| {
+        Ok((RunId(row.get(0)?), row.get(1)?))
+    })
+}
+
+/// Applies `scheduler.retentionCount` to every task, and removes transcripts whose run is gone.
+pub fn prune(ctx: &Context, store: &Store) -> Result<()> {
+    let sql = "SELECT task FROM runs GROUP BY task HAVING count(*) > ?";
+    let crowded =
+        store.rows(sql, [ctx.config().scheduler.retention_count], |row| row.get(0).map(TaskId))?;
+    if !crowded.is_empty() {
+        store.atomically(|| crowded.iter().try_for_each(|task| prune_task(ctx, store, *task)))?;
+    }
+    let Ok(folders) = std::fs::read_dir(ctx.home.root().join("runs")) else { return Ok(()) };
+    for folder in folders.flatten() {
+        let Some(id) = folder.file_name().to_str().and_then(|name| name.parse::<i64>().ok()) else {
+            continue;
+        };
+        if store.row("SELECT 1 FROM runs WHERE id = ?", [id], |_| Ok(()))?.is_none()
+            && !has_owner(ctx, RunId(id))
+        {
+            std::fs::remove_dir_all(folder.path())?;
+        }
+    }
+    Ok(())
+}
+
+/// Applies `scheduler.retentionCount` to the task of a run that just ended.
+pub fn prune_after(ctx: &Context, store: &Store, run: RunId) -> Result<()> {
+    let task =
+        store.row("SELECT task FROM runs WHERE id = ?", [run.0], |row| row.get(0).map(TaskId))?;
+    task.map_or(Ok(()), |task| prune_task(ctx, store, task))
+}
+
+/// Slots that never ran are counted apart, so that a long sleep does not push out the real runs.
+fn prune_task(ctx: &Context, store: &Store, task: TaskId) -> Result<()> {
+    let sql = "DELETE FROM runs WHERE id IN (SELECT id FROM (
+            SELECT id, row_number() OVER (PARTITION BY started_at IS NULL ORDER BY id DESC) AS age
+            FROM runs WHERE task = ? AND finished_at IS NOT NULL
+        ) WHERE age > ?)";
+    store.change(sql, params![task.0, ctx.config().scheduler.retention_count]).map(drop)
+}
+
+/// Whether a living process holds the lock on the run's folder.
+pub(super) fn has_owner(ctx: &Context, run: RunId) -> bool {
+    std::fs::File::open(ctx.home.root().join(run.folder()))
+        .is_ok_and(|lock| lock.try_lock_shared().is_err())
+}

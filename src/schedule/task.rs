@@ -1,0 +1,266 @@
+//! A declared task, and where it stands.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use crate::context::Context;
+use crate::diagnostic::Invalid;
+use crate::policy::approval::{self, Request, SubjectKind, Verdict};
+use crate::policy::{View, startup};
+use crate::report::{Kind, Resource, State};
+use crate::runtime::Access;
+use crate::runtime::agent::Persona;
+use crate::source::desired::{self, File};
+use crate::source::{RelPath, Scope, Want, files, layout};
+use crate::spec::cadence::{self, Cadence};
+use crate::spec::document::Document;
+use crate::spec::skill::{self, FullSkill, Place};
+use crate::spec::task::TaskSpec;
+use crate::spec::{FileKind, Spec};
+use crate::store::Store;
+
+/// A task's row in the database.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TaskId(pub(super) i64);
+
+/// The files that decide where tasks stand.
+pub fn wants(kind: FileKind) -> Want {
+    Want::content_if(matches!(
+        kind,
+        FileKind::Skill
+            | FileKind::Task
+            | FileKind::Agent
+            | FileKind::Soul
+            | FileKind::Nope
+            | FileKind::FlowConfig
+    ))
+}
+
+#[derive(Debug, Clone)]
+pub struct Task {
+    pub scope: Scope,
+    pub file: RelPath,
+    /// Absent if the file is broken or gone.
+    pub spec: Option<Arc<TaskSpec>>,
+    pub state: State,
+    pub reason: Option<String>,
+    /// Why it cannot run even when asked for by name.
+    pub obstacle: Option<String>,
+    /// Whether this version has had neither a yes nor a no.
+    pub undecided: bool,
+}
+
+impl Task {
+    pub fn name(&self) -> &str {
+        layout::skill_name(&self.file)
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.scope.path(&self.file)
+    }
+
+    /// The name that no other project's or plugin's task has.
+    pub fn full_name(&self) -> String {
+        format!("{}/{}", self.scope.name(), layout::qualified_skill_name(&self.file))
+    }
+
+    /// Whether `name`, `pkg__name`, either after `project/`, or the file's path picks this task.
+    pub fn answers_to(&self, selector: &str) -> bool {
+        let bare = selector
+            .strip_prefix(self.scope.name())
+            .and_then(|rest| rest.strip_prefix('/'))
+            .unwrap_or(selector);
+        bare == self.name()
+            || bare == layout::qualified_skill_name(&self.file)
+            || self.path().as_os_str() == selector
+    }
+
+    /// Whether the built-in flow engine runs it, rather than a model.
+    pub fn is_flow(&self) -> bool {
+        self.file.as_str() == layout::FLOW_TASK
+    }
+
+    pub fn cadence(&self) -> Option<Cadence> {
+        self.spec.as_ref()?.cadence()
+    }
+
+    pub fn cron(&self) -> Option<&str> {
+        Some(self.spec.as_ref()?.cron.as_ref()?.as_str())
+    }
+
+    pub fn timezone(&self) -> Option<&str> {
+        self.spec.as_ref().map(|spec| cadence::zone_name(&spec.zone))
+    }
+
+    pub fn schedule_in_words(&self) -> String {
+        match (self.cadence(), &self.spec) {
+            (Some(cadence), _) => {
+                format!("{} ({})", cadence.in_words(), cadence::zone_name(&cadence.zone))
+            }
+            (None, Some(_)) => "On demand".into(),
+            (None, None) => String::new(),
+        }
+    }
+
+    pub fn resource(&self) -> Resource {
+        Resource {
+            kind: Kind::Task,
+            name: self.name().into(),
+            path: self.path(),
+            state: self.state,
+            reason: self.reason.clone(),
+        }
+    }
+
+    /// Reads the file again, with its prompt.
+    pub fn read(&self) -> Result<FullSkill> {
+        let path = self.path();
+        let text = files::read_text(&path)
+            .map_err(|error| Invalid(vec![desired::unreadable(&path, &error)]))?;
+        let text = text.ok_or_else(|| anyhow::anyhow!("{} is gone", path.display()))?;
+        let place = if self.file.parent().parent().name() == "tasks" {
+            Place::Tasks
+        } else {
+            Place::Skills
+        };
+        Ok(Document::load(&path, &text, |doc| skill::read_full(doc, place)).into_result()?)
+    }
+
+    /// What approving the task, as its file now stands, would allow.
+    pub fn request(&self) -> Result<Request> {
+        let full = self.read()?;
+        let current = Self { spec: full.skill.task, ..self.clone() };
+        let spec = current
+            .spec
+            .as_ref()
+            .ok_or_else(|| anyhow::anyhow!("`{}` is no longer a task", self.name()))?;
+        let access = Access::for_task(spec);
+        let mut summary = vec![current.schedule_in_words(), format!("permissions {}", access.mode)];
+        summary.extend(
+            (!access.allowed_tools.is_empty())
+                .then(|| format!("may also use {}", access.allowed_tools.join(", "))),
+        );
+        summary.extend(access.withheld.map(str::to_owned));
+        summary.extend(self.is_flow().then(|| "each tick starts an agent on a ready item".into()));
+        summary.extend(
+            (!spec.enabled)
+                .then(|| "switched off for now, and switching it on will not ask again".into()),
+        );
+        let (name, subject) = (self.name().into(), self.path());
+        Ok(Request {
+            kind: SubjectKind::Task,
+            name,
+            subject,
+            summary: summary.join("; "),
+            content: full.approved_text,
+        })
+    }
+}
+
+/// Works out where the tasks of one scope stand.
+pub(super) struct Judge<'a> {
+    ctx: &'a Context,
+    store: &'a Store,
+    view: &'a View,
+    /// The scope's agent, or what holds every task here.
+    persona: Result<Persona, (State, String)>,
+}
+
+impl<'a> Judge<'a> {
+    pub(super) fn new(ctx: &'a Context, store: &'a Store, view: &'a View) -> Result<Self> {
+        let root = view.scope().root();
+        let boundary = ctx
+            .config()
+            .server
+            .boundary
+            .as_ref()
+            .map(|path| files::resolve(&ctx.env().expand(path)));
+        let persona = if let Some(boundary) =
+            boundary.filter(|boundary| view.scope().is_project() && !root.starts_with(boundary))
+        {
+            Err((
+                State::Paused,
+                format!("the project lies outside server.boundary, {}", boundary.display()),
+            ))
+        } else if let Some(hold) = startup::hold(store, view, root)? {
+            Err(hold)
+        } else {
+            Persona::of(&view.desired).map_err(|fault| (State::Invalid, fault))
+        };
+        Ok(Self { ctx, store, view, persona })
+    }
+
+    pub(super) fn task(&self, path: &RelPath, file: &File) -> Result<Task> {
+        let spec = match file.spec() {
+            Some(Spec::Skill(skill)) => skill.task.clone(),
+            _ => None,
+        };
+        let (scope, file_path) = (self.view.scope().clone(), path.clone());
+        let mut task = Task {
+            scope,
+            file: file_path,
+            spec,
+            state: State::Invalid,
+            reason: None,
+            obstacle: None,
+            undecided: false,
+        };
+        let Some(spec) = task.spec.clone() else {
+            task.reason = file.loaded.fault();
+            task.obstacle = task.reason.clone();
+            return Ok(task);
+        };
+        let verdict = approval::verdict(self.store, self.view.trusted, &task.path(), &spec.digest)?;
+        let hold = match verdict {
+            None => Some((
+                State::PendingApproval,
+                format!("this version waits for approval; run `dorkos approve {}`", task.name()),
+            )),
+            Some(Verdict::Denied) => Some((
+                State::Disabled,
+                format!(
+                    "you denied this version; edit it, or run `dorkos approve {}`",
+                    task.name()
+                ),
+            )),
+            Some(Verdict::Approved) => self.hold_on(&task, &spec),
+        };
+        task.undecided = verdict.is_none();
+        task.obstacle = hold.as_ref().map(|(_, reason)| reason.clone());
+        (task.state, task.reason) = match hold {
+            Some((_, reason)) if !spec.enabled => {
+                (State::Disabled, Some(format!("`enabled` is false; also, {reason}")))
+            }
+            None if !spec.enabled => (State::Disabled, Some("`enabled` is false".into())),
+            Some((state, reason)) => (state, Some(reason)),
+            None if !self.ctx.config().scheduler.enabled => {
+                (State::Paused, Some("the scheduler is off (scheduler.enabled)".into()))
+            }
+            None => (State::Active, Access::for_task(&spec).withheld.map(str::to_owned)),
+        };
+        Ok(task)
+    }
+
+    /// What, besides its own approval, keeps a task from running.
+    fn hold_on(&self, task: &Task, spec: &TaskSpec) -> Option<(State, String)> {
+        let persona = match &self.persona {
+            Ok(persona) => persona,
+            Err(hold) => return Some(hold.clone()),
+        };
+        let dials_fault = || {
+            self.view
+                .desired
+                .flow_config()
+                .err()
+                .map(|invalid| format!("flow's dials do not load: {invalid}"))
+        };
+        let fault = persona
+            .engine(self.ctx, spec)
+            .err()
+            .map(|error| error.to_string())
+            .or_else(|| task.is_flow().then(dials_fault)?);
+        fault.map(|fault| (State::Invalid, fault))
+    }
+}

@@ -1,0 +1,102 @@
+//! Changes to config.json. Each is checked before it is saved, and touches only its own key.
+
+use anyhow::Result;
+use serde_json::Value;
+
+use crate::context::Home;
+use crate::diagnostic::{Invalid, refuse};
+use crate::source::files::{self, Mode};
+use crate::source::json_edit::JsonFile;
+use crate::source::state_folder;
+use crate::spec::document::child;
+use crate::spec::{config, schema, suggest};
+
+/// A config.json with nothing set.
+pub const EMPTY_FILE: &str =
+    "{\n  \"$schema\": \"./schemas/config.schema.json\",\n  \"version\": 1\n}\n";
+
+/// A dotted key that names a setting we know.
+pub struct Key<'a> {
+    pub parts: Vec<&'a str>,
+    pub pointer: String,
+    described: &'static Value,
+}
+
+impl<'a> Key<'a> {
+    pub fn parse(dotted: &'a str) -> Result<Self> {
+        let mut key =
+            Self { parts: Vec::new(), pointer: String::new(), described: config::SCHEMA.json() };
+        for part in dotted.split('.') {
+            if schema::allows(key.described, "array") {
+                refuse!("`{}` is a list, which is set whole, as JSON", key.parts.join("."));
+            }
+            key.pointer = child(&key.pointer, part);
+            let Some(described) = config::SCHEMA.at(&key.pointer) else {
+                let near = suggest::nearest(part, schema::known_keys(key.described));
+                let meant = near.map(|near| suggest::did_you_mean(&dotted.replacen(part, near, 1)));
+                refuse!(
+                    "unknown setting `{dotted}`; {}",
+                    meant.unwrap_or("`dorkos config` lists them all".into())
+                );
+            };
+            key.described = described;
+            key.parts.push(part);
+        }
+        Ok(key)
+    }
+
+    /// Reads what was typed as this setting's type: `007` stays text where text belongs.
+    pub fn value_from(&self, typed: &str) -> Value {
+        let allows = |json_type| schema::allows(self.described, json_type);
+        match serde_json::from_str::<Value>(typed) {
+            Ok(Value::Null) => Value::Null,
+            _ if allows("string") => typed.into(),
+            _ if allows("boolean") => schema::switch(typed).map_or(typed.into(), Value::from),
+            Ok(value) => value,
+            Err(_) if allows("array") && !typed.starts_with('[') => {
+                typed.split(',').map(str::trim).filter(|item| !item.is_empty()).collect()
+            }
+            Err(_) => typed.into(),
+        }
+    }
+}
+
+/// Makes the home folder, its schemas and an empty config.json, where they are missing.
+pub fn set_up_home(home: &Home) -> Result<()> {
+    home.private_folder("")?;
+    state_folder::refresh_schemas(&home.scope())?;
+    files::create(&home.config_file(), Mode::Private, EMPTY_FILE).map(drop)
+}
+
+/// Applies `change` to config.json and saves the result if it loads. Returns whether it changed.
+pub fn change(home: &Home, change: impl FnOnce(&JsonFile) -> Result<()>) -> Result<bool> {
+    set_up_home(home)?;
+    let path = home.config_file();
+    files::update_text(&path, Mode::Private, |before| {
+        let before = before.unwrap_or(EMPTY_FILE);
+        let file = JsonFile::parse(before)
+            .map_err(|_| Invalid(super::check(&path, before).diagnostics))?;
+        change(&file)?;
+        let after = file.text();
+        super::check(&path, &after).into_result()?;
+        Ok(after)
+    })
+}
+
+/// Puts every setting back to its default, and returns where the old file was saved. The list of
+/// projects is no setting, and stays.
+pub fn reset_all(ctx: &crate::context::Context) -> Result<std::path::PathBuf> {
+    set_up_home(&ctx.home)?;
+    let stamp = ctx.now().strftime("%Y%m%d-%H%M%S%.3f");
+    let backup = ctx.home.private_folder("backups")?.join(format!("config-{stamp}.json"));
+    files::update(&ctx.home.config_file(), Mode::Private, |before| {
+        files::update(&backup, Mode::Private, |_| Ok(before.map(Vec::from)))?;
+        let fresh = JsonFile::parse(EMPTY_FILE)?;
+        let old = before.and_then(|bytes| JsonFile::parse(str::from_utf8(bytes).ok()?).ok());
+        if let Some(projects) = old.and_then(|old| old.get(&["projects"])) {
+            fresh.set(&["projects"], &projects)?;
+        }
+        Ok(Some(fresh.text().into_bytes()))
+    })?;
+    Ok(backup)
+}

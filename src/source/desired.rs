@@ -1,0 +1,252 @@
+//! Everything that one scope declares, loaded and checked, and kept current a path at a time.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::path::Path;
+
+use rayon::prelude::*;
+
+use super::layout::{self, Found};
+use super::{RelPath, Scope, files};
+use crate::diagnostic::{Diagnostic, Invalid, Severity};
+use crate::spec::flow::FlowConfig;
+use crate::spec::{self, FileKind, Loaded, Spec};
+
+/// How much a caller needs to know of one kind of file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Want {
+    Nothing,
+    Existence,
+    Content,
+}
+
+impl Want {
+    pub fn everything(_: FileKind) -> Self {
+        Self::Content
+    }
+
+    pub fn content_if(wanted: bool) -> Self {
+        if wanted { Self::Content } else { Self::Nothing }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct File {
+    pub kind: FileKind,
+    pub loaded: Loaded,
+    /// Whether this is a task, or would be if it loaded.
+    pub is_task: bool,
+}
+
+impl File {
+    pub fn spec(&self) -> Option<&Spec> {
+        self.loaded.spec.as_ref()
+    }
+
+    pub fn is_skill(&self) -> bool {
+        matches!(self.kind, FileKind::Skill | FileKind::Task)
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Desired {
+    pub scope: Scope,
+    want: fn(FileKind) -> Want,
+    files: BTreeMap<RelPath, File>,
+    unreadable: BTreeMap<RelPath, Diagnostic>,
+}
+
+impl Desired {
+    pub fn empty(scope: &Scope, want: fn(FileKind) -> Want) -> Self {
+        Self { scope: scope.clone(), want, files: BTreeMap::new(), unreadable: BTreeMap::new() }
+    }
+
+    pub fn load(scope: &Scope, want: fn(FileKind) -> Want) -> Self {
+        let mut desired = Self::empty(scope, want);
+        desired.refresh(RelPath::EVERYTHING);
+        desired
+    }
+
+    /// Reads again whatever lies at or below `paths`, and nothing else. Returns the diagnostics
+    /// that were not there before.
+    pub fn refresh(&mut self, paths: &[RelPath]) -> Vec<Diagnostic> {
+        let (mut candidates, mut before, mut fresh) = (Vec::new(), BTreeMap::new(), Vec::new());
+        for path in paths {
+            let stale: Vec<_> = self.under(path.as_str()).map(|(file, _)| file.clone()).collect();
+            before.extend(stale.iter().filter_map(|file| self.files.remove_entry(file)));
+            let known: Vec<_> = self
+                .unreadable
+                .extract_if(.., |folder, _| folder.is_under(path.as_str()))
+                .collect();
+            for (pattern, kind) in
+                self.scope.layout().iter().filter(|(_, kind)| (self.want)(*kind) != Want::Nothing)
+            {
+                layout::walk(self.scope.root(), pattern, path, &mut |found| match found {
+                    Found::Leaf(file) => candidates.push((file, *kind)),
+                    Found::Folder(_) => {}
+                    Found::Unreadable(folder, error) => {
+                        let fault = unreadable(&self.scope.path(&folder), &error);
+                        if self.unreadable.insert(folder, fault.clone()).is_none()
+                            && !known.iter().any(|(_, old)| *old == fault)
+                        {
+                            fresh.push(fault);
+                        }
+                    }
+                });
+            }
+        }
+        let read = |(file, kind)| self.read(&file, kind).map(|found| (file, found));
+        // Starting threads costs more than reading a few dozen files.
+        let found: Vec<_> = if candidates.len() > 300 {
+            candidates.into_par_iter().filter_map(read).collect()
+        } else {
+            candidates.into_iter().filter_map(read).collect()
+        };
+        for (path, file) in &found {
+            let old = before.get(path).map_or(&[][..], |old: &File| &old.loaded.diagnostics);
+            fresh.extend(
+                file.loaded.diagnostics.iter().filter(|found| !old.contains(found)).cloned(),
+            );
+        }
+        if self.files.is_empty() {
+            self.files = found.into_iter().collect();
+        } else {
+            self.files.extend(found);
+        }
+        fresh
+    }
+
+    fn read(&self, file: &RelPath, kind: FileKind) -> Option<File> {
+        let path = self.scope.path(file);
+        if kind == FileKind::Skill && is_plugin_link(file, &path) {
+            return None;
+        }
+        let found = if (self.want)(kind) == Want::Existence {
+            let listed = File {
+                kind,
+                loaded: Loaded { spec: Some(Spec::Unread), diagnostics: Vec::new() },
+                is_task: false,
+            };
+            (!path.symlink_metadata().is_err_and(|error| files::is_absent(&error)))
+                .then_some(listed)
+        } else {
+            load_file(kind, &path)
+        };
+        found.or_else(|| {
+            matches!(kind, FileKind::Skill | FileKind::Task).then(|| misnamed_skill(kind, &path))?
+        })
+    }
+
+    pub fn get(&self, file: &str) -> Option<&File> {
+        self.files.get(file)
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = (&RelPath, &File)> {
+        self.files.iter()
+    }
+
+    /// The files at or below `folder`.
+    pub fn under<'a>(&'a self, folder: &'a str) -> impl Iterator<Item = (&'a RelPath, &'a File)> {
+        let from_there = self.files.range::<str, _>((Bound::Included(folder), Bound::Unbounded));
+        from_there
+            .take_while(move |(file, _)| file.as_str().starts_with(folder))
+            .filter(move |(file, _)| file.is_under(folder))
+    }
+
+    pub fn of_kind(&self, kind: FileKind) -> impl Iterator<Item = (&RelPath, &File)> {
+        self.files().filter(move |(_, file)| file.kind == kind)
+    }
+
+    /// Folders that could not be listed. What they hold is unknown, so nothing is removed for it.
+    pub fn unreadable(&self) -> impl Iterator<Item = (&RelPath, &Diagnostic)> {
+        self.unreadable.iter()
+    }
+
+    /// The faults of each file, and those that only show between files.
+    pub fn diagnostics(&self) -> Vec<Diagnostic> {
+        let own = self
+            .files
+            .values()
+            .flat_map(|file| &file.loaded.diagnostics)
+            .chain(self.unreadable.values());
+        own.cloned().chain(self.flow_config_clash()).collect()
+    }
+
+    /// Flow's dials: the defaults, then `config.json`, then `config.local.json`.
+    pub fn flow_config(&self) -> Result<FlowConfig, Invalid> {
+        if let Some(clash) = self.flow_config_clash() {
+            return Err(Invalid(vec![clash]));
+        }
+        let files = layout::FLOW_CONFIG_FOLDERS.iter().flat_map(|folder| self.under(folder));
+        let layers = files.map(|(_, file)| match file.spec() {
+            Some(Spec::FlowConfig(layer)) => Ok(layer),
+            _ => Err(Invalid(file.loaded.diagnostics.clone())),
+        });
+        Ok(FlowConfig::from_layers(layers.collect::<Result<Vec<_>, _>>()?))
+    }
+
+    fn flow_config_clash(&self) -> Option<Diagnostic> {
+        let [first, second] = layout::FLOW_CONFIG_FOLDERS
+            .map(|folder| self.under(folder).next().map(|(file, _)| file));
+        let message = format!("flow's dials are also in {}", first?);
+        let mut clash = Diagnostic::new(
+            Severity::Error,
+            &self.scope.path(second?),
+            "conflicting-files",
+            message,
+        );
+        clash.help("keep only one of the two");
+        Some(clash)
+    }
+}
+
+/// Loads one file; `None` if there is none.
+pub fn load_file(kind: FileKind, path: &Path) -> Option<File> {
+    let (loaded, is_task) = match files::read_text(path) {
+        Ok(text) => {
+            let text = text?;
+            let loaded = spec::load(kind, path, &text);
+            let is_task = match &loaded.spec {
+                Some(Spec::Skill(skill)) => skill.task.is_some(),
+                _ => kind == FileKind::Skill && spec::skill::mentions_schedule(&text),
+            };
+            (loaded, is_task)
+        }
+        Err(error) => (Loaded::failed(unreadable(path, &error)), false),
+    };
+    Some(File { kind, loaded, is_task: is_task || kind == FileKind::Task })
+}
+
+pub fn unreadable(path: &Path, error: &std::io::Error) -> Diagnostic {
+    let mut fault =
+        Diagnostic::new(Severity::Error, path, "unreadable", format!("cannot read this: {error}"));
+    fault.help(match error.kind() {
+        std::io::ErrorKind::InvalidData => "save the file as UTF-8",
+        std::io::ErrorKind::FileTooLarge => "move long content into files of its own",
+        _ => "check that it is an ordinary file or folder that you may read",
+    });
+    fault
+}
+
+/// Whether a skill folder is just the link that shows a plugin's skill to the harnesses.
+fn is_plugin_link(file: &RelPath, path: &Path) -> bool {
+    let target = || path.parent()?.read_link().ok();
+    layout::skill_name(file).contains("__")
+        && target().is_some_and(|target| {
+            target.starts_with("../../.dork/plugins") || target.starts_with("../plugins")
+        })
+}
+
+/// `skill.md` works on a Mac and nowhere else, which is worth an error rather than silence.
+fn misnamed_skill(kind: FileKind, path: &Path) -> Option<File> {
+    let mut entries = std::fs::read_dir(path.parent()?).ok()?.flatten();
+    let misnamed = entries.find(|entry| entry.file_name().eq_ignore_ascii_case("SKILL.md"))?.path();
+    let mut fault = Diagnostic::new(
+        Severity::Error,
+        &misnamed,
+        "misnamed-file",
+        "agents look for SKILL.md, in exactly that case",
+    );
+    fault.help("rename the file to SKILL.md");
+    Some(File { kind, loaded: Loaded::failed(fault), is_task: kind == FileKind::Task })
+}

@@ -1,0 +1,14 @@
+//! Reading what is declared in a folder, and changing files there without losing anything.
+
+pub mod desired;
+pub mod files;
+pub mod git;
+pub mod json_edit;
+pub mod layout;
+mod rel_path;
+mod scope;
+pub mod state_folder;
+
+pub use desired::{Desired, Want};
+pub use rel_path::RelPath;
+pub use scope::Scope;

@@ -1,0 +1,179 @@
+//! `config.json` in the home folder.
+
+mod keys;
+
+use std::sync::LazyLock;
+
+pub use keys::*;
+use serde_json::Value;
+
+use super::document::{At, Document, is_under};
+use super::schema::Schema;
+
+pub static SCHEMA: Schema = Schema::of::<Config>("config");
+
+pub static DEFAULTS: LazyLock<Value> = LazyLock::new(|| serde_json::json!(Config::default()));
+
+/// Settings that load and are checked, but that nothing acts on.
+const UNUSED: &[&str] = &[
+    "/server/port",
+    "/server/open",
+    "/server/lanAccess",
+    "/tunnel",
+    "/remoteAccess",
+    "/relay",
+    "/a2a",
+    "/mesh",
+    "/memory",
+    "/rooms",
+    "/welcomeBack",
+    "/notifications",
+    "/connectors",
+    "/extensions",
+    "/uploads",
+    "/auth",
+    "/approvals",
+    "/cloud",
+    "/telemetry",
+    "/mcp",
+    "/permissions",
+    "/providers",
+    "/agents",
+    "/profile",
+    "/harness/autoAdopt",
+    "/harness/global",
+    "/runtimes/defaultTrustStop",
+    "/runtimes/codex",
+    "/runtimes/opencode",
+    "/runtimes/claudeCode/defaultTrustStop",
+    "/runtimes/claudeCode/persistentSession",
+    "/runtimes/claudeCode/maxWarmProcesses",
+    "/runtimes/environment/inherit/codex",
+    "/runtimes/environment/inherit/opencode",
+];
+
+/// Settings that agents may not change, and that a project's `.env` may not give.
+const OPERATOR_ONLY: &[&str] = &[
+    "/projects",
+    "/server/boundary",
+    "/server/lanAccess",
+    "/tunnel",
+    "/remoteAccess",
+    "/relay/dataDir",
+    "/relay/maxAgentTurnsPerAgentPerHour",
+    "/relay/maxAgentTurnsTotalPerHour",
+    "/scheduler/maxConcurrentRuns",
+    "/a2a",
+    "/mesh",
+    "/memory",
+    "/rooms",
+    "/welcomeBack",
+    "/notifications",
+    "/connectors",
+    "/extensions",
+    "/uploads",
+    "/harness",
+    "/auth",
+    "/approvals",
+    "/ui",
+    "/permissions",
+    "/cloud",
+    "/telemetry",
+    "/providers",
+    "/mcp",
+    "/agents/defaultDirectory",
+    "/runtimes/defaultTrustStop",
+    "/runtimes/environment",
+    "/runtimes/claudeCode/defaultTrustStop",
+    "/runtimes/claudeCode/defaultAccount",
+    "/runtimes/claudeCode/activeAccount",
+    "/runtimes/claudeCode/accounts",
+    "/runtimes/claudeCode/persistentSession",
+    "/runtimes/claudeCode/maxWarmProcesses",
+    "/runtimes/claudeCode/binaryPath",
+    "/runtimes/codex/defaultTrustStop",
+    "/runtimes/codex/binaryPath",
+    "/runtimes/opencode/defaultTrustStop",
+    "/runtimes/opencode/binaryPath",
+    "/runtimes/opencode/provider",
+    "/runtimes/opencode/baseURL",
+];
+
+/// Settings whose values are never shown.
+pub const SECRET: &[&str] = &[
+    "/tunnel/authtoken",
+    "/tunnel/auth",
+    "/mcp/apiKey",
+    "/cloud/instanceToken",
+    "/cloud/previousLinkProof",
+    "/connectors/rawMcpServers",
+];
+
+pub fn is_unused(pointer: &str) -> bool {
+    UNUSED.iter().any(|unused| is_under(pointer, unused))
+}
+
+/// Whether writing at `pointer` would write an operator-only setting, be it by way of a parent.
+pub fn is_operator_only(pointer: &str) -> bool {
+    OPERATOR_ONLY.iter().any(|key| is_under(pointer, key) || is_under(key, pointer))
+}
+
+pub fn read(doc: &mut Document<'_>) -> Option<Config> {
+    let config: Config = doc.read_json(&SCHEMA, &[])?;
+    doc.report_unused(UNUSED, &DEFAULTS);
+    for (index, project) in config.projects.iter().enumerate() {
+        if !project.path.is_absolute() && !project.path.starts_with("~") {
+            doc.error(
+                At::Value(&format!("/projects/{index}/path")),
+                "invalid-value",
+                "a project's path must be absolute",
+            )
+            .help("write it in full, or let `dorkos project add` do it");
+        }
+        if project.trust && project.trusted_branch.is_none() {
+            doc.warning(
+                At::Key(&format!("/projects/{index}/trust")),
+                "no-effect",
+                "`trust` names no branch, so it approves nothing",
+            )
+            .help("add `trustedBranch`, or run `dorkos project add --trust` on that branch");
+        }
+    }
+    let claude = &config.runtimes.claude_code;
+    let accounts = claude
+        .accounts
+        .iter()
+        .enumerate()
+        .map(|(index, account)| (format!("accounts/{index}/path"), &account.path));
+    for (key, path) in
+        accounts.chain(claude.default_account.iter().map(|path| ("defaultAccount".into(), path)))
+    {
+        if !path.is_absolute() {
+            doc.error(
+                At::Value(&format!("/runtimes/claudeCode/{key}")),
+                "invalid-value",
+                "a Claude account is the full path of its folder",
+            )
+            .help("write it in full, such as `/home/you/.claude2`");
+        }
+    }
+    Some(config)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_listed_key_exists() {
+        for pointer in [UNUSED, OPERATOR_ONLY, SECRET].concat() {
+            assert!(DEFAULTS.pointer(pointer).is_some(), "{pointer}");
+        }
+    }
+
+    #[test]
+    fn a_parent_of_an_operator_only_key_is_operator_only() {
+        assert!(is_operator_only("/scheduler") && is_operator_only("/tunnel/enabled"));
+        assert!(!is_operator_only("/scheduler/enabled"));
+    }
+}

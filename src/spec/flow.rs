@@ -1,0 +1,326 @@
+//! Flow's dials: its `config.json`, and `config.local.json` beside it.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use serde_json::Value;
+
+use super::document::{At, Document};
+use super::schema::Schema;
+use crate::diagnostic::Severity;
+
+pub static SCHEMA: Schema = Schema::of::<FlowConfig>("flow-config");
+
+static DEFAULTS: LazyLock<Value> = LazyLock::new(|| serde_json::json!(FlowConfig::default()));
+
+/// Dials that load and are checked, but that nothing acts on.
+const UNUSED: &[&str] = &[
+    "/connection",
+    "/identity/marker",
+    "/comments",
+    "/autonomy/default",
+    "/autonomy/concurrency",
+    "/loops/recovery",
+    "/loops/inbox",
+    "/loops/review",
+    "/loops/triage",
+    "/loops/hygiene",
+    "/loops/dispatch/priority",
+    "/loops/dispatch/intervalMs",
+    "/ingestion",
+    "/involvement",
+    "/gates",
+    "/review",
+    "/context",
+    "/models",
+    "/workspace",
+    "/recovery",
+    "/decomposition",
+    "/evidence",
+    "/stages",
+    "/secrets",
+];
+
+words! {
+    RankTier { Unblockers = "unblockers", Priority = "priority", ProjectStatus = "projectStatus", Type = "type", Size = "size", Age = "age" }
+    SizeOrder { SmallFirst = "small-first", LargeFirst = "large-first" }
+    OwnershipScope { Issues = "issues", Projects = "projects" }
+    AutonomyMode { Auto = "auto", Manual = "manual" }
+    Concurrency { Sequential = "sequential", Parallel = "parallel" }
+    Seat { Pulse = "pulse" }
+    Producer { Poll = "poll", Webhook = "webhook" }
+    Comms { InferFromTrigger = "infer-from-trigger", Concise = "concise", Verbose = "verbose" }
+    SilentWhen { Reversible = "reversible", Confident = "confident" }
+    AskTrigger { Irreversible = "irreversible-or-destructive", OutwardFacing = "outward-facing", SecretsOrSpend = "secrets-or-spend", ScopeChange = "scope-change" }
+    Bias { Ask = "ask", ProceedAndLog = "proceed-and-log" }
+    TicketComment { PmDriven = "pm-driven", Always = "always", Never = "never" }
+    RespondWhen { Addressed = "addressed", Always = "always", Never = "never" }
+    AmbiguousBias { Quiet = "quiet", Engage = "engage" }
+    OnConflict { ResolveIfMechanical = "resolve-if-mechanical", AlwaysBounce = "always-bounce", NeverResolve = "never-resolve" }
+    ProjectCompletion { Advisory = "advisory", Auto = "auto" }
+    OnExhausted { Block = "block", Escalate = "escalate", Abandon = "abandon" }
+}
+
+/// A block of upstream's file whose keys we keep without describing them.
+type Opaque = BTreeMap<String, Value>;
+
+section! {
+    /// How flow picks and carries work. Every key may be left out.
+    #[schemars(title = "Flow config.json")]
+    FlowConfig {
+        /// Where the items are. `files` is the built-in tracker in `.dork/flow/items`.
+        tracker: String = "files".into(),
+        /// Who the agent and its reviewer are in the tracker.
+        identity: Identity,
+        /// Whose items the agent may claim.
+        ownership: Ownership,
+        /// How much work is in flight.
+        autonomy: Autonomy,
+        /// The order in which ready items are taken.
+        dispatch: Dispatch,
+        /// The loops that a tick runs.
+        loops: Loops,
+        /// How tracker changes arrive.
+        ingestion: Ingestion,
+        /// When the agent asks.
+        involvement: Involvement,
+        /// When the agent answers a comment.
+        comments: Comments,
+        /// The checkpoints between stages.
+        gates: Gates,
+        /// What happens to work that was orphaned.
+        recovery: Recovery,
+        /// How to reach an outside tracker.
+        connection: Opaque,
+        /// Commands and labels of the stages.
+        stages: Opaque,
+        /// Review by agents.
+        review: Opaque,
+        /// Context budgets.
+        context: Opaque,
+        /// Models for each kind of work.
+        models: Opaque,
+        /// How worktrees are made.
+        workspace: Opaque,
+        /// How work is broken down.
+        decomposition: Opaque,
+        /// What evidence is attached.
+        evidence: Opaque,
+        /// Tracker credentials. They belong in `config.local.json`.
+        secrets: Opaque,
+    }
+
+    Identity {
+        /// The agent's name as an assignee. With the built-in tracker, `auto` means `agent`.
+        agent: String = "auto".into(),
+        /// The name of the person who reviews.
+        reviewer: Option<String>,
+        /// The text that marks the agent's own comments.
+        marker: String = "— 🤖 /flow".into(),
+    }
+
+    Ownership {
+        /// Whether items assigned to the agent may be claimed.
+        claim_assigned_to_agent: bool = true,
+        /// Whether items that nobody owns may be claimed.
+        claim_unassigned: bool = true,
+        /// Whether the reviewer's items may be claimed.
+        claim_assigned_to_human: bool,
+        /// Whether anyone else's items may be claimed.
+        claim_assigned_to_others: bool,
+        /// With `issues`, an item's owner is its assignee; otherwise its project's lead.
+        scope: Vec<OwnershipScope> = OwnershipScope::ALL.into(),
+    }
+
+    Autonomy {
+        /// Whether an item is carried to a gate, or one stage at a time.
+        default: AutonomyMode = AutonomyMode::Auto,
+        /// Whether items are worked on one at a time.
+        concurrency: Concurrency = Concurrency::Sequential,
+        /// The most items that may be claimed at once.
+        wip_cap: WipCap,
+        /// What starts a tick.
+        seat: Seat = Seat::Pulse,
+    }
+
+    WipCap {
+        /// The most claimed items in all.
+        global: usize = 2,
+        /// The most claimed items in one tracker project.
+        per_project: usize = 1,
+    }
+
+    Dispatch {
+        /// The tiebreakers, first to last.
+        rank: Vec<RankTier> = RankTier::ALL.into(),
+        /// Which end the `size` tiebreaker prefers.
+        size_order: SizeOrder = SizeOrder::SmallFirst,
+    }
+
+    Loops {
+        recovery: Loop = Loop::every(10, 300_000),
+        inbox: Loop = Loop::every(20, 60_000),
+        review: Loop = Loop::every(25, 300_000),
+        dispatch: Loop = Loop::every(30, 300_000),
+        triage: Loop = Loop::every(40, 3_600_000),
+        hygiene: Loop = Loop::every(50, 21_600_000),
+    }
+
+    Ingestion {
+        /// Whether the tracker is polled, or pushes.
+        producer: Producer = Producer::Poll,
+        /// How often it is polled, in milliseconds.
+        #[schemars(range(min = 1))]
+        poll_interval_ms: u64 = 60_000,
+    }
+
+    Involvement {
+        /// The tone of what the agent writes to you.
+        comms: Comms = Comms::InferFromTrigger,
+        /// When it asks first.
+        calibration: Calibration,
+        /// Where you are told of a waiting question.
+        nudge: Nudge,
+    }
+
+    Calibration {
+        /// What must hold for the agent to go on without a word.
+        proceed_silently_when: Vec<SilentWhen> = SilentWhen::ALL.into(),
+        /// What the agent always asks about. At least one.
+        #[schemars(length(min = 1))]
+        always_ask: Vec<AskTrigger> = AskTrigger::ALL.into(),
+        /// What it does when unsure.
+        stage_bias: StageBias,
+        /// Where its assumptions are written down.
+        assumption_log: AssumptionLog,
+    }
+
+    StageBias {
+        /// While shaping the work.
+        intake: Bias = Bias::Ask,
+        /// While doing the work.
+        execution: Bias = Bias::ProceedAndLog,
+    }
+
+    AssumptionLog {
+        /// Whether assumptions are kept with the work.
+        artifact: bool = true,
+        /// When they are also posted on the item.
+        ticket_comment: TicketComment = TicketComment::PmDriven,
+    }
+
+    Nudge {
+        /// Whether a waiting question is sent through Relay.
+        relay: bool,
+        /// Whether a waiting question is sent to Telegram.
+        telegram: bool,
+    }
+
+    Comments {
+        /// Which comments get an answer.
+        respond_when: RespondWhen = RespondWhen::Addressed,
+        /// What happens when it is unclear who a comment is for.
+        ambiguous_bias: AmbiguousBias = AmbiguousBias::Quiet,
+    }
+
+    Gates {
+        /// Whether a plan waits for your approval.
+        plan_approval: bool,
+        /// What happens around the human review.
+        review: ReviewGate,
+        /// When a runaway item is stopped.
+        circuit_breaker: CircuitBreaker,
+        /// Whether a finished project is closed, or only pointed out.
+        project_completion: ProjectCompletion = ProjectCompletion::Advisory,
+    }
+
+    ReviewGate {
+        /// Whether an approved change is merged for you.
+        merge_on_approval: bool = true,
+        /// Whether checks must pass first.
+        require_ci_green: bool = true,
+        /// Whether the worktree is removed after the merge.
+        teardown_worktree: bool = true,
+        /// Whether a change after review needs a fresh approval.
+        reapprove_on_functional_change: bool = true,
+        /// What happens on a merge conflict.
+        on_conflict: OnConflict = OnConflict::ResolveIfMechanical,
+        /// How often failed checks are run again.
+        ci_retries: u32 = 1,
+        /// How often a merge is tried.
+        #[schemars(range(min = 1))]
+        max_merge_attempts: u32 = 3,
+    }
+
+    CircuitBreaker {
+        /// How many times its estimate an item may take.
+        #[schemars(extend("exclusiveMinimum" = 0))]
+        estimate_multiplier: f64 = 2.0,
+        /// The most tokens that one item may use.
+        #[schemars(range(min = 1))]
+        token_budget: u64 = 2_000_000,
+    }
+
+    Recovery {
+        /// How often orphaned work is picked up again.
+        max_retries: u32 = 2,
+        /// What happens after that.
+        on_exhausted: OnExhausted = OnExhausted::Block,
+        /// How long work may be silent before it counts as orphaned.
+        stale_after: String = "5m".into(),
+    }
+}
+
+/// One loop's dials. Its defaults differ by loop, so they are laid under the file before reading.
+#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Loop {
+    /// Whether this loop runs at all.
+    pub enabled: Option<bool>,
+    /// Lower numbers run earlier in a tick.
+    pub priority: Option<i32>,
+    /// How often the loop is due, in milliseconds.
+    #[schemars(range(min = 1))]
+    pub interval_ms: Option<u64>,
+}
+
+impl Loop {
+    fn every(priority: i32, interval_ms: u64) -> Self {
+        Self { enabled: Some(true), priority: Some(priority), interval_ms: Some(interval_ms) }
+    }
+}
+
+/// One checked file of dials, before it is laid over the defaults.
+#[derive(Debug, Clone)]
+pub struct Layer(Value);
+
+impl FlowConfig {
+    /// The defaults with each layer on top, weakest first.
+    pub fn from_layers<'a>(layers: impl IntoIterator<Item = &'a Layer>) -> Self {
+        let mut merged = DEFAULTS.clone();
+        layers.into_iter().for_each(|layer| super::json::merge(&mut merged, &layer.0));
+        serde_json::from_value(merged)
+            .expect("each layer was read as a FlowConfig, so their merge is one")
+    }
+}
+
+pub fn read(doc: &mut Document<'_>) -> Option<Layer> {
+    doc.parse_json()?;
+    let (config, strays) = doc.conform::<FlowConfig>(&SCHEMA, &[])?;
+    // A misspelt cap or ownership rule would let more work start than was meant.
+    doc.report_near_misses(Severity::Error, &strays);
+    for stray in strays.iter().filter(|stray| stray.nearest.is_none() && stray.key != "$schema") {
+        doc.warning(At::Key(&stray.pointer), "unknown-key", format!("unknown key `{}`", stray.key))
+            .help("remove it: nothing reads it");
+    }
+    if config.tracker != "files" {
+        doc.warning(
+            At::Value("/tracker"),
+            "no-effect",
+            format!("this version has no `{}` tracker, so no tick will run", config.tracker),
+        )
+        .help("use `files`, the built-in tracker");
+    }
+    doc.report_unused(UNUSED, &DEFAULTS);
+    Some(Layer(doc.value.clone()))
+}

@@ -1,0 +1,192 @@
+//! The files people write, each defined once as a Rust type.
+//!
+//! serde reads a type, schemars turns it into the JSON Schema that every load is checked
+//! against, and a `read` function beside it adds the checks that a schema cannot express.
+
+/// Declares a group of keys that may each be left out: `name: Type = default`.
+macro_rules! section {
+    ($(
+        $(#[$meta:meta])*
+        $name:ident { $( $(#[$field_meta:meta])* $field:ident: $type:ty $(= $default:expr)? ),* $(,)? }
+    )*) => {$(
+        #[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        #[serde(default, rename_all = "camelCase")]
+        $(#[$meta])*
+        pub struct $name { $( $(#[$field_meta])* pub $field: $type ),* }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $( $field: section!(@default $($default)?) ),* }
+            }
+        }
+    )*};
+    (@default) => { Default::default() };
+    (@default $default:expr) => { $default };
+}
+
+/// Declares a closed list of words, as an enum that reads, writes and displays as those words.
+macro_rules! words {
+    ($(
+        $(#[$meta:meta])*
+        $name:ident { $( $variant:ident = $word:literal ),* $(,)? }
+    )*) => {$(
+        $(#[$meta])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        pub enum $name { $( #[serde(rename = $word)] $variant ),* }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$( Self::$variant ),*];
+
+            pub fn as_str(self) -> &'static str {
+                match self { $( Self::$variant => $word ),* }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str(self.as_str())
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = String;
+
+            fn from_str(word: &str) -> Result<Self, String> {
+                let found = Self::ALL.iter().copied().find(|known| known.as_str() == word);
+                found.ok_or_else(|| format!("expected one of {}", [$( $word ),*].join(", ")))
+            }
+        }
+    )*};
+}
+pub(crate) use words;
+
+pub mod agent;
+pub mod cadence;
+pub mod config;
+pub mod document;
+pub mod extension;
+pub mod flow;
+pub mod frontmatter;
+pub mod item;
+pub mod json;
+pub mod manifest;
+pub mod plugin;
+pub mod schema;
+mod schema_faults;
+pub mod skill;
+pub mod startup;
+pub mod suggest;
+pub mod task;
+mod yaml;
+
+use std::path::Path;
+
+use crate::diagnostic::Diagnostic;
+use document::Document;
+
+/// No declared file may be larger than this.
+pub const MAX_FILE_BYTES: u64 = 4 << 20;
+
+/// What a file declares, which follows from where it lies.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FileKind {
+    Config,
+    Skill,
+    /// A SKILL.md under `tasks/`: a task even without a schedule.
+    Task,
+    Agent,
+    Soul,
+    Nope,
+    Instructions,
+    Manifest,
+    /// A harness file from which an agent CLI starts commands unasked.
+    Startup,
+    PluginManifest,
+    PluginHooks,
+    Extension,
+    FlowConfig,
+    FlowItem,
+    FlowProject,
+}
+
+/// The meaning of a file that loaded.
+#[derive(Debug, Clone)]
+pub enum Spec {
+    /// Known to exist, and not read, because the caller needs no more than that.
+    Unread,
+    Config(Box<config::Config>),
+    Skill(skill::Skill),
+    Agent(Box<agent::Agent>),
+    /// SOUL.md, NOPE.md and AGENTS.md.
+    Prose(String),
+    Manifest(manifest::Manifest),
+    Startup(startup::StartupCode),
+    PluginManifest(Box<plugin::PluginManifest>),
+    PluginHooks(plugin::HooksFile),
+    Extension(Box<extension::Extension>),
+    FlowConfig(flow::Layer),
+    FlowItem(Box<item::Item>),
+    FlowProject(item::Project),
+}
+
+/// A file after loading. It has a spec exactly when none of its diagnostics is an error.
+#[derive(Debug, Clone)]
+pub struct Loaded<T = Spec> {
+    pub spec: Option<T>,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+impl<T> Loaded<T> {
+    pub fn failed(diagnostic: Diagnostic) -> Self {
+        Self { spec: None, diagnostics: vec![diagnostic] }
+    }
+
+    /// The first error, on one line.
+    pub fn fault(&self) -> Option<String> {
+        self.diagnostics.iter().find(|d| d.is_error()).map(Diagnostic::summary)
+    }
+
+    pub fn into_result(self) -> Result<T, crate::diagnostic::Invalid> {
+        self.spec.ok_or(crate::diagnostic::Invalid(self.diagnostics))
+    }
+}
+
+/// Reads and checks the text of one file.
+pub fn load(kind: FileKind, path: &Path, text: &str) -> Loaded {
+    Document::load(path, text, |doc| match kind {
+        FileKind::Config => config::read(doc).map(|config| Spec::Config(config.into())),
+        FileKind::Skill => skill::read(doc, skill::Place::Skills).map(Spec::Skill),
+        FileKind::Task => skill::read(doc, skill::Place::Tasks).map(Spec::Skill),
+        FileKind::Agent => agent::read(doc).map(|agent| Spec::Agent(agent.into())),
+        FileKind::Soul => Some(Spec::Prose(agent::read_soul(doc))),
+        FileKind::Nope => Some(Spec::Prose(agent::read_nope(doc))),
+        FileKind::Instructions => Some(Spec::Prose(doc.text().to_owned())),
+        FileKind::Manifest => manifest::read(doc).map(Spec::Manifest),
+        FileKind::Startup => startup::read(doc).map(Spec::Startup),
+        FileKind::PluginManifest => {
+            plugin::read_manifest(doc).map(|found| Spec::PluginManifest(found.into()))
+        }
+        FileKind::PluginHooks => plugin::read_hooks(doc).map(Spec::PluginHooks),
+        FileKind::Extension => extension::read(doc).map(|found| Spec::Extension(found.into())),
+        FileKind::FlowConfig => flow::read(doc).map(Spec::FlowConfig),
+        FileKind::FlowItem => item::read_item(doc).map(|item| Spec::FlowItem(item.into())),
+        FileKind::FlowProject => item::read_project(doc).map(Spec::FlowProject),
+    })
+}
+
+/// Every schema that we publish.
+pub static SCHEMAS: &[&schema::Schema] = &[
+    &config::SCHEMA,
+    &skill::SCHEMA,
+    &agent::SCHEMA,
+    &agent::SOUL_SCHEMA,
+    &agent::NOPE_SCHEMA,
+    &manifest::SCHEMA,
+    &plugin::MANIFEST_SCHEMA,
+    &plugin::HOOKS_SCHEMA,
+    &extension::SCHEMA,
+    &flow::SCHEMA,
+    &item::ITEM_SCHEMA,
+    &item::PROJECT_SCHEMA,
+];

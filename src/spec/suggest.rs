@@ -1,0 +1,50 @@
+//! "Did you mean…?"
+
+/// The known word that `word` is probably a slip for. Case, `-` and `_` do not count as edits.
+pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let fold = |text: &str| text.replace(['-', '_', ' '], "").to_lowercase();
+    let folded = fold(word);
+    known
+        .into_iter()
+        .filter(|candidate| candidate.len().abs_diff(word.len()) <= 4)
+        .filter_map(|candidate| {
+            let allowed = match candidate.len() {
+                0..=3 => 0,
+                4..=6 => 1,
+                _ => 2,
+            };
+            let edits = strsim::osa_distance(&folded, &fold(candidate));
+            (edits <= allowed).then_some((edits, candidate))
+        })
+        .min()
+        .map(|(_, candidate)| candidate)
+}
+
+/// Advice for a word that is not among `known`: the near miss, or else the whole list.
+pub fn advice(word: &str, known: &[&str]) -> String {
+    match nearest(word, known.iter().copied()) {
+        Some(near) => did_you_mean(near),
+        None => format!(
+            "use one of {}",
+            known.iter().map(|k| format!("`{k}`")).collect::<Vec<_>>().join(", ")
+        ),
+    }
+}
+
+pub fn did_you_mean(word: &str) -> String {
+    format!("did you mean `{word}`?")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finds_slips_but_not_other_words() {
+        let known = ["enabled", "cron", "max-runtime"];
+        assert_eq!(nearest("enabeld", known), Some("enabled"));
+        assert_eq!(nearest("corn", known), Some("cron"));
+        assert_eq!(nearest("maxRuntime", known), Some("max-runtime"));
+        assert_eq!(nearest("icon", known), None);
+    }
+}

@@ -1,0 +1,314 @@
+//! The schedule keys of a SKILL.md. Anything here that could start a job by mistake is an error.
+
+use jiff::SignedDuration;
+use jiff::tz::TimeZone;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::agent::{Effort, RuntimeId};
+use super::cadence::{self, Cadence, CronLine, Rejected};
+use super::document::{At, Document};
+use super::schema::Stray;
+use super::skill::{Frontmatter, TextList};
+use super::suggest;
+use crate::text::Digest;
+
+/// Top-level keys that belong to a schedule. The first two make a skill a task.
+pub(super) const KEYS: &[&str] =
+    &["cron", "schedule", "enabled", "timezone", "max-runtime", "permissions", "catch-up"];
+pub(super) const STARTING_KEYS: &[&str] = KEYS.split_at(2).0;
+
+/// Words that people reach for in place of one of ours.
+const SYNONYMS: &[(&str, &str)] = &[
+    ("disabled", "enabled"),
+    ("disable", "enabled"),
+    ("active", "enabled"),
+    ("paused", "enabled"),
+    ("tz", "timezone"),
+    ("timeout", "max-runtime"),
+    ("permission-mode", "permissions"),
+];
+
+pub const DEFAULT_MAX_RUNTIME: SignedDuration = SignedDuration::from_hours(1);
+
+words! {
+    /// How much a run may do without asking.
+    PermissionMode {
+        Plan = "plan",
+        Default = "default",
+        DontAsk = "dontAsk",
+        AcceptEdits = "acceptEdits",
+        Auto = "auto",
+        BypassPermissions = "bypassPermissions",
+    }
+}
+
+/// The keys that may stand at the top level or under `schedule:`.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub struct ScheduleKeys {
+    /// When to run: minute, hour, day of month, month and day of week, or `@daily` and its kin.
+    pub cron: Option<String>,
+    /// The IANA time zone that `cron` is read in. UTC unless given.
+    pub timezone: Option<String>,
+    /// Whether the schedule fires. On unless given.
+    pub enabled: Option<bool>,
+    /// The longest that a run may take, such as `30m` or `2h30m`. An hour unless given.
+    pub max_runtime: Option<String>,
+    /// How much a run may do without asking. `acceptEdits` unless given.
+    pub permissions: Option<PermissionMode>,
+    /// How late a missed slot may still run. An hour, or half the interval if less, unless given.
+    pub catch_up: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+#[serde(rename_all = "kebab-case")]
+pub struct ScheduleBlock {
+    #[serde(flatten)]
+    pub keys: ScheduleKeys,
+    /// What to send to the agent in place of the body.
+    #[schemars(length(min = 1))]
+    pub prompt: Option<String>,
+    /// The agent CLI to run. The agent's unless given.
+    pub runtime: Option<RuntimeId>,
+    /// The model to use. The agent's unless given.
+    #[schemars(length(min = 1))]
+    pub model: Option<String>,
+    /// How hard the model should think. The agent's unless given.
+    pub effort: Option<Effort>,
+    /// The id of the Claude account to run on. The agent's unless given.
+    pub account: Option<String>,
+    /// Whether all runs share one conversation.
+    pub sticky: Option<bool>,
+    /// Where an installed task came from: `shape` or `plugin`.
+    pub origin: Option<String>,
+    /// The package that installed the task.
+    pub shape: Option<String>,
+    /// `project` marks a template for per-project copies.
+    pub scope: Option<String>,
+    /// With `scope: project`, the file that a project must hold.
+    #[serde(rename = "projectFile")]
+    pub project_file: Option<String>,
+}
+
+/// A task as its file declares it.
+#[derive(Debug, Clone)]
+pub struct TaskSpec {
+    /// Absent for a task that runs only on demand.
+    pub cron: Option<CronLine>,
+    pub zone: TimeZone,
+    pub enabled: bool,
+    pub max_runtime: SignedDuration,
+    pub catch_up: Option<SignedDuration>,
+    pub permissions: PermissionMode,
+    pub allowed_tools: Vec<String>,
+    pub disallowed_tools: Vec<String>,
+    pub runtime: Option<RuntimeId>,
+    pub model: Option<String>,
+    /// The skill's own `model`, which only Claude Code understands.
+    pub claude_model: Option<String>,
+    pub effort: Option<Effort>,
+    pub account: Option<String>,
+    pub digest: Digest,
+}
+
+impl TaskSpec {
+    pub fn cadence(&self) -> Option<Cadence> {
+        self.cron.clone().map(|cron| Cadence { cron, zone: self.zone.clone() })
+    }
+}
+
+/// Whether an `allowed-tools` entry lets any command at all run.
+pub fn is_unrestricted_shell(tool: &str) -> bool {
+    let (name, rule) = tool.split_once('(').unwrap_or((tool, ""));
+    let names_shell =
+        ["bash", "powershell", "monitor"].contains(&name.trim().to_ascii_lowercase().as_str());
+    let rule = rule.trim_start_matches([' ', ':', ')']);
+    (name.contains('*') && !name.starts_with("mcp__"))
+        || (names_shell && (rule.is_empty() || rule.starts_with('*')))
+}
+
+/// `enabled:` with nothing after it is a half-made edit, not a wish for the default.
+pub(super) fn reject_empty_values(doc: &mut Document<'_>) {
+    for key in KEYS.iter().filter(|key| **key != "schedule") {
+        for pointer in [format!("/{key}"), format!("/schedule/{key}")] {
+            if doc.value.pointer(&pointer).is_some_and(Value::is_null) {
+                doc.error(At::Key(&pointer), "invalid-value", format!("`{key}` has no value"))
+                    .help("give it one, or remove the line");
+            }
+        }
+    }
+}
+
+/// Reads the schedule, and takes from `strays` those that it reports itself.
+pub(super) fn read(
+    doc: &mut Document<'_>,
+    file: &Frontmatter,
+    body: &str,
+    strays: &mut Vec<Stray>,
+) -> Option<TaskSpec> {
+    strays.retain(|stray| !reject_slip(doc, stray));
+    let no_block = ScheduleBlock::default();
+    let block = file.schedule.as_ref().unwrap_or(&no_block);
+    let (flat, nested) = (&file.flat_schedule, &block.keys);
+
+    let written_cron =
+        either(doc, "cron", &flat.cron, &nested.cron).filter(|(cron, _)| !cron.trim().is_empty());
+    let cron = parse(doc, &written_cron, "invalid-cron", CronLine::parse);
+    if let (Some(cron), Some((_, pointer))) = (&cron, &written_cron)
+        && cron.sets_both_day_fields()
+    {
+        doc.warning(At::Value(pointer), "both-day-fields", "this fires on those days of the month and also on those weekdays")
+            .help("for the first Monday of a month write `0 9 * * 1#1`; `dorkos task next` lists the coming runs");
+    }
+    let zone = either(doc, "timezone", &flat.timezone, &nested.timezone);
+    let zone = parse(doc, &zone, "unknown-timezone", cadence::parse_zone);
+    let max_runtime = either(doc, "max-runtime", &flat.max_runtime, &nested.max_runtime);
+    let max_runtime = parse(doc, &max_runtime, "invalid-duration", |written| {
+        match cadence::parse_duration(written)? {
+            SignedDuration::ZERO => Err(Rejected {
+                message: "`max-runtime` must be more than zero".into(),
+                help: "write a limit such as `30m`".into(),
+            }),
+            limit => Ok(limit),
+        }
+    });
+    let catch_up = either(doc, "catch-up", &flat.catch_up, &nested.catch_up);
+    let catch_up = parse(doc, &catch_up, "invalid-duration", cadence::parse_duration);
+    let enabled = either(doc, "enabled", &flat.enabled, &nested.enabled);
+    let permissions = either(doc, "permissions", &flat.permissions, &nested.permissions);
+    let tools = |list: &Option<TextList>| list.as_ref().map(TextList::entries).unwrap_or_default();
+
+    if block.prompt.is_none() && body.trim().is_empty() {
+        doc.warning(
+            At::File,
+            "empty-prompt",
+            "this task has no prompt, so a run has nothing to do",
+        )
+        .help("write what the agent should do below the frontmatter");
+    }
+    doc.report_unused(
+        &["/schedule/sticky", "/schedule/scope"],
+        &serde_json::json!({"schedule": {"sticky": false, "scope": null}}),
+    );
+    Some(TaskSpec {
+        cron,
+        zone: zone.unwrap_or(TimeZone::UTC),
+        enabled: enabled.is_none_or(|(enabled, _)| enabled),
+        max_runtime: max_runtime.unwrap_or(DEFAULT_MAX_RUNTIME),
+        catch_up,
+        permissions: permissions.map_or(PermissionMode::AcceptEdits, |(mode, _)| mode),
+        allowed_tools: tools(&file.allowed_tools),
+        disallowed_tools: tools(&file.disallowed_tools),
+        runtime: block.runtime,
+        model: block.model.clone(),
+        claude_model: file.model.clone().filter(|model| model != "inherit"),
+        effort: block.effort,
+        account: block.account.clone(),
+        digest: Digest::of(approved_text(&doc.value, body)),
+    })
+}
+
+/// Reports a top-level key that was probably meant for the schedule.
+fn reject_slip(doc: &mut Document<'_>, stray: &Stray) -> bool {
+    let synonym = suggest::nearest(&stray.key, SYNONYMS.iter().map(|(word, _)| *word))
+        .and_then(|near| SYNONYMS.iter().find(|(word, _)| *word == near));
+    let limits = |near: &&str| KEYS.contains(near) || *near == "disallowed-tools";
+    let help = if let Some(meant) =
+        stray.nearest.as_deref().filter(limits).or(synonym.map(|(_, meant)| *meant))
+    {
+        suggest::did_you_mean(meant)
+    } else if ["prompt", "runtime", "account", "sticky"].contains(&stray.key.as_str()) {
+        format!("move `{}` under `schedule:`", stray.key)
+    } else {
+        return false;
+    };
+    doc.error(
+        At::Key(&stray.pointer),
+        "unknown-key",
+        format!("unknown key `{}` beside a schedule", stray.key),
+    )
+    .help(help);
+    true
+}
+
+/// The value of a key that may be flat or nested, and the pointer to it.
+fn either<T: Clone + PartialEq>(
+    doc: &mut Document<'_>,
+    key: &str,
+    flat: &Option<T>,
+    nested: &Option<T>,
+) -> Option<(T, String)> {
+    let flat = flat.clone().map(|value| (value, format!("/{key}")));
+    let nested = nested.clone().map(|value| (value, format!("/schedule/{key}")));
+    if let (Some((one, at_one)), Some((other, at_other))) = (&flat, &nested)
+        && one != other
+    {
+        let later = std::cmp::max_by_key(
+            doc.span(&At::Key(at_one)),
+            doc.span(&At::Key(at_other)),
+            |span| span.start,
+        );
+        doc.error(
+            At::Bytes(later),
+            "conflicting-keys",
+            format!("`{key}` is set both at the top level and under `schedule:`, differently"),
+        )
+        .help("keep only the one you mean");
+    }
+    nested.or(flat)
+}
+
+fn parse<T>(
+    doc: &mut Document<'_>,
+    written: &Option<(String, String)>,
+    code: &'static str,
+    parse: impl Fn(&str) -> Result<T, Rejected>,
+) -> Option<T> {
+    let (text, pointer) = written.as_ref()?;
+    parse(text)
+        .map_err(|rejected| {
+            _ = doc.error(At::Value(pointer), code, rejected.message).help(rejected.help)
+        })
+        .ok()
+}
+
+pub(super) fn normalised(body: &str) -> String {
+    body.trim().replace("\r\n", "\n")
+}
+
+/// What an approval of a task covers: all of its file but `enabled` and `description`, in a
+/// form that quoting, key order, comments and line endings do not change.
+///
+/// Stored approvals are digests of this text, so its form must never change.
+pub fn approved_text(frontmatter: &Value, body: &str) -> String {
+    let mut lines = Vec::new();
+    let mut list = |prefix: &str, keys: &Value, skipped: &[&str]| {
+        for (key, value) in keys
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(key, _)| !skipped.contains(&key.as_str()))
+        {
+            let mut value = value.clone();
+            value.sort_all_objects();
+            let is_plain = key.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
+            let key = if is_plain { key.clone() } else { Value::from(key.as_str()).to_string() };
+            lines.push(format!("{prefix}{key}: {value}\n"));
+        }
+    };
+    list("", frontmatter, &["enabled", "description", "schedule"]);
+    list("schedule.", &frontmatter["schedule"], &["enabled"]);
+    lines.sort();
+    format!("{}---\n{}\n", lines.concat(), normalised(body))
+}
+
+/// The digest that a task with this text would have.
+pub fn digest_of(path: &std::path::Path, text: &str) -> Option<Digest> {
+    let skill =
+        Document::load(path, text, |doc| super::skill::read(doc, super::skill::Place::Tasks))
+            .spec?;
+    skill.task.map(|task| task.digest.clone())
+}

@@ -1,0 +1,90 @@
+//! The scripted model server, and the agent CLIs that are pointed at it.
+
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+
+use serde_json::{Value, json};
+
+use crate::support::{World, wait_for};
+
+pub fn setting(name: &str) -> PathBuf {
+    std::env::var_os(name)
+        .unwrap_or_else(|| panic!("{name} is not set; run this suite through .ci/run"))
+        .into()
+}
+
+pub fn claude() -> PathBuf {
+    setting("AGENT_CLIS").join("node_modules/@anthropic-ai/claude-code-linux-x64/claude")
+}
+
+pub struct Model {
+    child: Child,
+    log: PathBuf,
+}
+
+impl Model {
+    /// Starts a model that gives these replies, and points the world's agent CLIs at it.
+    pub fn serve(world: &mut World, replies: Value) -> Self {
+        let (script, log) = (world.root.join("script.json"), world.root.join("requests.jsonl"));
+        world.write(&script, replies.to_string());
+        let mut command = Command::new(setting("MOCK_MODEL"));
+        let mut child = command
+            .arg("--script")
+            .arg(script)
+            .arg("--log")
+            .arg(&log)
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut port = String::new();
+        BufReader::new(child.stdout.take().unwrap()).read_line(&mut port).unwrap();
+
+        world.set_env("PATH", "/usr/bin:/bin");
+        world.set_env("ANTHROPIC_BASE_URL", format!("http://127.0.0.1:{}", port.trim()));
+        world.set_env("ANTHROPIC_API_KEY", "dummy");
+        world.set_env("CLAUDE_CODE_MAX_RETRIES", "0");
+        world.set_env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
+        world.write(
+            world.home("config.json"),
+            json!({"runtimes": {"claudeCode": {"binaryPath": claude()}}}).to_string(),
+        );
+        Self { child, log }
+    }
+
+    /// The bodies of the requests so far that hold `text`.
+    pub fn requests_with(&self, text: &str) -> Vec<Value> {
+        let log = std::fs::read_to_string(&self.log).unwrap_or_default();
+        let matching = log.lines().filter(|line| line.contains(text));
+        matching
+            .filter_map(|line| serde_json::from_str::<Value>(line).ok())
+            .map(|request| request["body"].clone())
+            .collect()
+    }
+}
+
+impl Drop for Model {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+/// The newest run of a task that has ended, waiting long enough for a minute to turn.
+#[track_caller]
+pub fn ended_run(world: &World, task: &str) -> Value {
+    let ended = |run: &&Value| run["finishedAt"].is_string() && run["startedAt"].is_string();
+    wait_for("a run ends", 120, || {
+        world.json(&["task", "runs", task]).as_array()?.iter().find(ended).cloned()
+    })
+}
+
+/// Whether any process has `text` on its command line.
+pub fn is_running(text: &str) -> bool {
+    let command_lines = std::fs::read_dir("/proc")
+        .unwrap()
+        .filter_map(|entry| std::fs::read(entry.ok()?.path().join("cmdline")).ok());
+    command_lines
+        .into_iter()
+        .any(|line| String::from_utf8_lossy(&line).replace('\0', " ").contains(text))
+}
