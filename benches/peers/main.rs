@@ -1,1 +1,30 @@
-fn main() {}
+//! Times whole dorkos processes beside those of its peers. `benches/run` installs the peers and
+//! starts this with no network.
+
+mod flow;
+mod measure;
+mod sync;
+mod watch;
+mod workspace;
+
+use measure::Table;
+
+const SIZES: [usize; 3] = [20, 200, 2000];
+
+fn main() {
+    let args: Vec<_> = std::env::args().skip(1).collect();
+    let named: Vec<_> = args.iter().filter(|arg| !arg.starts_with("--")).collect();
+    let table = Table::start(args.iter().any(|arg| arg == "--quick"));
+    let groups = [
+        ("sync", sync::sync as fn(&Table)),
+        ("validate", sync::validate),
+        ("watch", watch::watch),
+        ("flow", flow::next),
+    ];
+    for (_, run) in groups
+        .iter()
+        .filter(|(name, _)| named.is_empty() || named.iter().any(|wanted| wanted == name))
+    {
+        run(&table);
+    }
+}
