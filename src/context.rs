@@ -33,6 +33,37 @@ impl Context {
     }
 }
 
+/// Where one operation saves the person's files before it replaces them. Made on first use.
+pub struct Backups {
+    home: Home,
+    folder: String,
+}
+
+impl Backups {
+    pub fn new(home: &Home, now: Timestamp, operation: &str) -> Self {
+        Self {
+            home: home.clone(),
+            folder: format!("backups/{operation}-{}", now.strftime("%Y%m%d-%H%M%S%.3f")),
+        }
+    }
+
+    /// Copies `path` to `name` in the backup, and returns where it went.
+    pub fn save(&self, path: &Path, name: impl AsRef<Path>) -> Result<PathBuf> {
+        let copy = self.home.private_folder(&self.folder)?.join(name);
+        // A link to a file is saved as that file, since the file is what gets written.
+        let original =
+            if path.is_file() { crate::source::files::resolve(path) } else { path.to_owned() };
+        crate::source::files::copy_tree(&original, &copy)
+            .with_context(|| format!("cannot back up {}", path.display()))?;
+        Ok(copy)
+    }
+
+    /// The folder, if anything was saved.
+    pub fn used(&self) -> Option<PathBuf> {
+        Some(self.home.root().join(&self.folder)).filter(|folder| folder.exists())
+    }
+}
+
 #[derive(Clone)]
 pub struct Clock(pub Arc<dyn Fn() -> Timestamp + Send + Sync>);
 

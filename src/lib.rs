@@ -12,9 +12,11 @@ pub mod daemon;
 // Features
 pub mod flow;
 pub mod harness;
+pub mod plugin;
 pub mod project;
 pub mod reconcile;
 pub mod schedule;
+pub mod servers;
 
 // Services
 pub mod runtime;

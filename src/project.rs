@@ -37,7 +37,8 @@ pub fn never_projects(home: &Home, env: &Environment) -> Vec<PathBuf> {
         .collect()
 }
 
-fn scope_at(ctx: &Context, folder: &Path) -> Result<Scope> {
+/// The project that a folder is, or is about to become.
+pub fn scope_at(ctx: &Context, folder: &Path) -> Result<Scope> {
     let root =
         folder.canonicalize().with_context(|| format!("cannot open {}", folder.display()))?;
     if never_projects(&ctx.home, ctx.env()).contains(&root) {
@@ -90,7 +91,12 @@ pub fn init(ctx: &Context, folder: &Path) -> Result<(Scope, Vec<PathBuf>)> {
 }
 
 /// Registers a project, or changes whether it is trusted. Trust covers the branch that is checked out now.
-pub fn add(ctx: &Context, actor: Actor, folder: &Path, trust: bool) -> Result<ProjectEntry> {
+pub fn add(
+    ctx: &Context,
+    actor: Actor,
+    folder: &Path,
+    trust: Option<bool>,
+) -> Result<ProjectEntry> {
     actor.require_person("register a project")?;
     let project = scope_at(ctx, folder)?;
     if !project.is_present() {
@@ -99,6 +105,11 @@ pub fn add(ctx: &Context, actor: Actor, folder: &Path, trust: bool) -> Result<Pr
             project.root().display()
         );
     }
+    let registered = ctx.settings.projects().find(|(scope, _)| *scope == project);
+    if let (Some((_, entry)), None) = (registered, trust) {
+        return Ok(entry.clone());
+    }
+    let trust = trust == Some(true);
     let branch = || {
         Checkout::of(project.root())?
             .and_then(|checkout| checkout.branch)

@@ -15,7 +15,7 @@ words! {
 
     Kind {
         Config = "config", Project = "project", Agent = "agent", Skill = "skill", Task = "task", Harness = "harness",
-        Plugin = "plugin", Extension = "extension", Flow = "flow", Item = "item", Projection = "projection",
+        Rule = "rule", Command = "command", Subagent = "subagent", Mcp = "mcp", Plugin = "plugin", Extension = "extension", Flow = "flow", Item = "item", Projection = "projection",
     }
 
     Action { Create = "create", Update = "update", Remove = "remove" }
@@ -29,6 +29,21 @@ pub struct Resource {
     pub path: PathBuf,
     pub state: State,
     pub reason: Option<String>,
+    /// For a conflict, what taking ours would change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub diff: Option<String>,
+}
+
+impl Resource {
+    pub fn new(
+        kind: Kind,
+        name: impl Into<String>,
+        path: PathBuf,
+        state: State,
+        reason: Option<String>,
+    ) -> Self {
+        Self { kind, name: name.into(), path, state, reason, diff: None }
+    }
 }
 
 /// One row of `dorkos plan`.

@@ -1,46 +1,163 @@
-//! Keeps secrets out of what we show.
+//! Finds secrets by the names they are given, to keep them out of what we show.
 
-use std::sync::LazyLock;
+use std::ops::Range;
 
-use regex::{Captures, Regex};
+use serde_json::Value;
 
 /// Stands in for a secret value.
 pub const MASK: &str = "********";
 
-static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
-    let name = r#"(?:token|secret|password|passwd|api[-_]?key|authorization|\bauth|proof)"#;
-    let value = r#"(?:\\?"(?<quoted>(?:[^"\\]|\\[^"])*)|(?<bare>[^\s",{}\[]+))"#;
-    Regex::new(&format!(r#"(?i){name}\\?"?\s*[:=]\s*{value}"#)).expect("the pattern is valid")
-});
+/// A name that ends in one of these, in any case, is given a secret.
+const NAME_ENDINGS: &[&str] = &[
+    "token",
+    "secret",
+    "password",
+    "passwd",
+    "passphrase",
+    "apikey",
+    "_key",
+    "-key",
+    "authorization",
+    "auth",
+    "credential",
+    "credentials",
+    "cookie",
+    "proof",
+];
 
-/// Stars out values given to secret-sounding names, keeping every column in place.
-pub fn mask_assignments(text: &str) -> String {
-    let mask = |found: &Captures<'_>| {
-        let whole = found.get(0).expect("group 0 always matches");
-        let value = found.name("quoted").or(found.name("bare")).expect("one of the two matched");
-        if value.as_str() == "null" {
-            return whole.as_str().to_owned();
-        }
-        text[whole.start()..value.start()].to_owned() + &"*".repeat(value.as_str().chars().count())
-    };
-    ASSIGNMENT.replace_all(text, mask).into_owned()
+fn is_secret_name(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    NAME_ENDINGS.iter().any(|ending| name.ends_with(ending))
 }
 
-/// Masks the secrets in a listing of hook or server definitions. Commands stay as they are, since
-/// the person must be able to read all of what would run.
-pub fn mask_definitions(listing: &str) -> String {
-    let mask = |line: &str| {
-        let key = line.split_once("\": ").map(|(key, _)| format!("{key}\": x"));
-        let is_secret = key
-            .is_some_and(|key| ASSIGNMENT.find(&key).is_some_and(|found| found.end() == key.len()))
-            && !line.contains("${");
-        if is_secret { mask_assignments(line) } else { line.to_owned() }
+fn is_name_char(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_' || c == '-'
+}
+
+/// A reference is no secret, and a command must stay readable to whoever approves it.
+fn is_plain(value: &str) -> bool {
+    let is_reference = value.starts_with('$')
+        || ["env:", "file:", "keychain:"].iter().any(|scheme| value.starts_with(scheme));
+    !value.is_empty()
+        && !is_reference
+        && !["${", "$(", "`", "{env:"].iter().any(|code| value.contains(code))
+}
+
+/// Where secrets stand in `NAME=value`, `--name:value`, `--name value`, JSON and URLs.
+fn spans(text: &str) -> Vec<Range<usize>> {
+    let mut found = Vec::new();
+    let mut at = 0;
+    while let Some(start) = text[at..].find(is_name_char).map(|offset| at + offset) {
+        at = text[start..].find(|c| !is_name_char(c)).map_or(text.len(), |length| start + length);
+        let (name, rest) = (&text[start..at], &text[at..]);
+        let value = match rest.strip_prefix("://") {
+            Some(address) => {
+                let authority = address.split(['/', ' ', '"']).next().unwrap_or_default();
+                authority
+                    .rfind('@')
+                    .map(|end| 3 + authority[..end].find(':').map_or(0, |colon| colon + 1)..3 + end)
+            }
+            None if is_secret_name(name) => value_after(rest, name.starts_with('-')),
+            None => None,
+        };
+        if let Some(value) = value.filter(|value| is_plain(&rest[value.clone()])) {
+            found.push(at + value.start..at + value.end);
+            at += value.end;
+        }
+    }
+    found
+}
+
+/// The value in what follows a name.
+fn value_after(rest: &str, is_flag: bool) -> Option<Range<usize>> {
+    let quoting = ['\\', '"', '\''];
+    let value = match rest.trim_start_matches(quoting).trim_start().strip_prefix([':', '=']) {
+        Some(value) => value.trim_start(),
+        None if is_flag => rest.trim_start_matches(quoting).strip_prefix([' ', ','])?.trim_start(),
+        None => return None,
     };
-    listing.split_inclusive('\n').map(mask).collect()
+    let is_quoted = value.starts_with(quoting);
+    let value = value.trim_start_matches(quoting);
+    let value = ["Bearer ", "Basic ", "token "]
+        .iter()
+        .find_map(|scheme| value.strip_prefix(scheme))
+        .unwrap_or(value);
+    let ends = |c: char| {
+        quoting.contains(&c) || (!is_quoted && (c.is_whitespace() || ",;&|<>(){}[]".contains(c)))
+    };
+    let (start, length) = (rest.len() - value.len(), value.find(ends).unwrap_or(value.len()));
+    (!value.starts_with("--") && !["null", "true", "false"].contains(&&value[..length]))
+        .then_some(start..start + length)
+}
+
+/// Stars out the secrets in some text, keeping every column in place.
+pub fn mask_assignments(text: &str) -> String {
+    mask_spans(text, |_| true)
+}
+
+/// The same for text that a person is to approve. Only what cannot be a command is masked, or a
+/// command could be hidden from them by dressing it as a secret.
+pub fn mask_for_review(text: &str) -> String {
+    mask_spans(text, |value| {
+        value.chars().all(|c| c.is_ascii_alphanumeric() || "_-./+=~@:%".contains(c))
+    })
+}
+
+fn mask_spans(text: &str, may_mask: impl Fn(&str) -> bool) -> String {
+    let mut masked = text.to_owned();
+    for span in spans(text).into_iter().rev().filter(|span| may_mask(&text[span.clone()])) {
+        masked.replace_range(span.clone(), &"*".repeat(text[span].chars().count()));
+    }
+    masked
+}
+
+/// The definition of a server or hook with its secrets masked, and those secrets.
+pub fn split_off(definition: &Value) -> (Value, Vec<String>) {
+    let (mut masked, mut secrets) = (definition.clone(), Vec::new());
+    mask_value(&mut masked, false, &mut secrets);
+    (masked, secrets)
+}
+
+pub fn masked(definition: &Value) -> Value {
+    split_off(definition).0
+}
+
+fn mask_value(value: &mut Value, is_named_secret: bool, secrets: &mut Vec<String>) {
+    match value {
+        Value::Object(keys) => {
+            keys.iter_mut().for_each(|(key, value)| mask_value(value, is_secret_name(key), secrets))
+        }
+        Value::Array(items) => {
+            let mut follows_flag = false;
+            for item in items {
+                let is_flag = item.as_str().is_some_and(|arg| arg.starts_with('-'));
+                let names_secret = is_flag
+                    && item
+                        .as_str()
+                        .is_some_and(|flag| flag.chars().all(is_name_char) && is_secret_name(flag));
+                mask_value(item, follows_flag && !is_flag, secrets);
+                follows_flag = names_secret;
+            }
+        }
+        Value::String(text) => {
+            let found = if is_named_secret && is_plain(text) {
+                std::iter::once(0..text.len()).collect()
+            } else {
+                spans(text)
+            };
+            for span in found.into_iter().rev() {
+                secrets.push(text[span.clone()].to_owned());
+                text.replace_range(span, MASK);
+            }
+        }
+        _ => {}
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]
@@ -52,5 +169,28 @@ mod tests {
             r#"{"authtoken": "*******", "auth": "***", "port": 1, "apiKey": null}"#
         );
         assert_eq!(mask_assignments("API_KEY=xyz author: me"), "API_KEY=*** author: me");
+    }
+
+    #[test]
+    fn finds_a_secret_however_it_is_written() {
+        for args in [
+            json!(["--token=hunter2"]),
+            json!(["--token:hunter2"]),
+            json!(["--token", "hunter2"]),
+            json!(["--api-key hunter2 --verbose"]),
+            json!([r#"{"client_secret":"hunter2"}"#]),
+            json!(["--header", "Authorization: Bearer hunter2"]),
+            json!(["postgres://me:hunter2@db/x"]),
+            json!(["https://example.com/mcp?access_token=hunter2&x=1"]),
+            json!({"GITHUB_TOKEN": "hunter2"}),
+        ] {
+            assert_eq!(split_off(&args).1, ["hunter2"], "{args}");
+        }
+    }
+
+    #[test]
+    fn references_and_commands_stay_readable() {
+        let plain = json!({"env": {"TOKEN": "${TOKEN}"}, "args": ["--token", "--verbose", "--max-tokens=5", "token=$(curl x)", "token=\"`id`\""]});
+        assert_eq!(masked(&plain), plain);
     }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use serde_json::{Value, json};
 
-use super::{config, flow, harness, inbox, project, reconcile, task, validate};
+use super::{config, flow, harness, inbox, plugin, project, reconcile, servers, task, validate};
 use crate::settings::Flag;
 use crate::spec::config::LogLevel;
 
@@ -104,6 +104,15 @@ pub(super) enum Command {
     /// Project the sources to each coding agent
     #[command(subcommand)]
     Harness(harness::Command),
+    /// Install a plugin from a folder or a git URL
+    Install(plugin::InstallArgs),
+    /// Fetch plugins again from where they came
+    Update(plugin::UpdateArgs),
+    /// Remove a plugin, and what was projected from it
+    Uninstall(plugin::UninstallArgs),
+    /// Choose the MCP servers that every agent gets
+    #[command(subcommand)]
+    Mcp(servers::Command),
     /// List skills
     #[command(subcommand)]
     Skill(SkillCommand),

@@ -67,7 +67,10 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Option<Command>)
         Some(Command::Set { key, value }) => set(session, out, &key, Some(&value))?,
         Some(Command::Reset { key: Some(key) }) => set(session, out, &key, None)?,
         Some(Command::Reset { key: None }) => {
-            let backup = operations::reset_all(session.ctx()?, session.actor)?;
+            let (backup, was_readable) = operations::reset_all(session.ctx()?, session.actor)?;
+            if !was_readable {
+                out.warning("the old file does not parse, so no project is registered now; copy `projects` from it, or run `dorkos project add`");
+            }
             out.answer(&json!({ "backup": backup }), |out| {
                 out.line(format_args!(
                     "All settings are reset. The old file is at {}.",
@@ -132,12 +135,19 @@ fn show_all(settings: &Settings, out: &mut Output) {
 
 fn set(session: &Session, out: &mut Output, dotted: &str, typed: Option<&str>) -> Result<()> {
     let (ctx, key) = (session.ctx()?, Key::parse(dotted)?);
-    let changed = operations::set(
-        ctx,
-        session.actor,
-        &key,
-        typed.map(|typed| key.value_from(typed)).as_ref(),
-    )?;
+    let mut value = typed.map(|typed| key.value_from(typed));
+    let is_program_name = |path: &str| dotted.ends_with("binaryPath") && !path.contains('/');
+    if let Some(Value::String(path)) = value
+        .as_mut()
+        .filter(|value| key.holds_path() && !value.as_str().is_some_and(is_program_name))
+    {
+        *path =
+            std::path::absolute(ctx.env().expand(path.as_ref()))?.to_string_lossy().into_owned();
+        if !std::path::Path::new(path).exists() {
+            out.warning(format_args!("there is nothing at {path}"));
+        }
+    }
+    let changed = operations::set(ctx, session.actor, &key, value.as_ref())?;
     out.answer(&json!({ "key": dotted, "changed": changed }), |out| {
         out.line(format_args!("{} {dotted}.", if typed.is_some() { "Set" } else { "Reset" }))
     });

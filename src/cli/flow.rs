@@ -56,7 +56,6 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
             return task::run_here(out, &workspace, &drain_task(&workspace, &project)?);
         }
         Command::Release { id } => {
-            schedule::end_orphaned_runs(workspace.ctx, &workspace.store)?;
             flow::release(&workspace.store, &project, &id)?;
             out.answer(&json!({ "released": id }), |out| {
                 out.line(format_args!("{id} is ready again."))
@@ -81,12 +80,15 @@ fn next(out: &mut Output, store: &Store, project: &Scope) -> Result<()> {
         let row = |id| {
             let standing = match ranking.picked.first() {
                 Some(top) if top == id => cell(GOOD, "next"),
-                _ if picked.contains(id) => plain("fits the caps"),
-                _ => cell(DIM, "waits for a place"),
+                _ if picked.contains(id) => plain("then"),
+                _ => cell(DIM, "over the WIP caps"),
             };
             vec![plain(id), standing, plain(titles[id])]
         };
-        out.table(&[], ranking.ranked.iter().take(ITEMS_LISTED).map(row));
+        let held = ranking.held.iter().take(ITEMS_LISTED).map(|(id, why)| {
+            vec![cell(DIM, id), cell(DIM, "held"), cell(DIM, format_args!("{}: {why}", titles[id]))]
+        });
+        out.table(&[], ranking.ranked.iter().take(ITEMS_LISTED).map(row).chain(held));
         if ranking.ranked.len() > ITEMS_LISTED {
             out.line(format_args!("… and {} more.", ranking.ranked.len() - ITEMS_LISTED));
         }

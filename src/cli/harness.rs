@@ -1,30 +1,54 @@
-//! `harness sync` and `skill list`.
+//! `harness`.
 
-use anyhow::Result;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::IsTerminal;
+
+use anyhow::{Context as _, Result};
 use clap::{Args, Subcommand};
 use serde_json::json;
 
-use super::output::{Output, plain};
-use super::{Exit, Session};
-use crate::harness::{self, Applied, Plan};
-use crate::source::{Desired, RelPath, Want, layout};
+use super::output::{DIM, Output, WAITING};
+use super::{Exit, Session, inbox};
+use crate::context::Backups;
+use crate::daemon::control::Request;
+use crate::diagnostic::refuse;
+use crate::harness::adopt::Adoption;
+use crate::harness::{self, Dropped, Options, Outcome, Plan, Site};
+use crate::policy::approval::{self, Verdict};
+use crate::policy::{Actor, View};
+use crate::source::{Desired, RelPath, Scope, files, layout};
 use crate::spec::manifest::HarnessId;
-use crate::spec::{FileKind, Spec, cadence};
-use crate::text::{count, one_line};
+use crate::store::Store;
+use crate::text::count;
 
 /// More changes than this are counted rather than listed.
 const CHANGES_LISTED: usize = 50;
 
 #[derive(Subcommand)]
 pub(super) enum Command {
-    /// Project skills and AGENTS.md to the harnesses in the manifest
+    /// Project skills, instructions, rules, commands, subagents, hooks and MCP servers to each harness
     Sync(SyncArgs),
+    /// Move what is in the harnesses' own folders into the sources, after showing the plan
+    Adopt {
+        /// Do not ask
+        #[arg(long, short)]
+        yes: bool,
+    },
+    /// Remove all that dorkos projected, and nothing else
+    Clean {
+        /// In your home folder, not in the project
+        #[arg(long)]
+        global: bool,
+        /// Also remove what you edited, after saving it in backups/
+        #[arg(long)]
+        force: bool,
+    },
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub(super) struct SyncArgs {
     /// Write nothing, and exit 1 if anything would change
-    #[arg(long, conflicts_with = "fix")]
+    #[arg(long, conflicts_with_all = ["fix", "allow_hooks"])]
     check: bool,
     /// Write the changes (the default)
     #[arg(long)]
@@ -32,96 +56,257 @@ pub(super) struct SyncArgs {
     /// Project for this harness alone, and remove nothing
     #[arg(long, value_name = "ID")]
     harness: Option<HarnessId>,
+    /// Project ~/.agents and the home folder to the harnesses' folders in your home
+    #[arg(long)]
+    pub global: bool,
+    /// In a conflict take ours, after saving yours in backups/
+    #[arg(long)]
+    force: bool,
+    /// Approve every plugin's hooks and MCP servers without asking, denied ones too
+    #[arg(long)]
+    pub allow_hooks: bool,
 }
 
-pub(super) fn run(
-    session: &Session,
-    out: &mut Output,
-    Command::Sync(args): Command,
-) -> Result<Exit> {
-    let project = session.require_project()?;
-    if !args.check && harness::create_manifest(&project)? && !out.is_json() {
-        out.line(format_args!("Wrote {}, which lists the harnesses.", layout::MANIFEST));
-    }
-    let plan =
-        Plan::new(&Desired::load(&project, harness::wants), RelPath::EVERYTHING, args.harness)?;
-    let in_sync = plan.in_sync_count();
-    let result = if args.check {
-        Applied { changes: plan.changes(), conflicts: plan.conflicts() }
-    } else {
-        plan.apply()?
-    };
-    out.answer(&result, |out| {
-        let changes = result.changes.len();
-        out.changes(&result.changes[..changes.min(CHANGES_LISTED)], false);
-        if changes > CHANGES_LISTED {
-            out.line(format_args!("… and {} more.", changes - CHANGES_LISTED));
+pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Result<Exit> {
+    let (outcome, is_check) = match command {
+        Command::Adopt { yes } => return adopt(session, out, yes),
+        Command::Sync(args) => (sync(session, out, &args)?, args.check),
+        Command::Clean { global, force } => {
+            if !global
+                && session.is_watched(&session.require_project()?)
+                && session.ctx()?.config().harness.auto_sync
+            {
+                refuse!(
+                    "the daemon would project it all again at once; stop it, or run `dorkos project remove`, first"
+                );
+            }
+            let plan = |site| {
+                Plan::new(
+                    site,
+                    RelPath::EVERYTHING,
+                    Options { clean: true, force, ..Options::default() },
+                )
+            };
+            (
+                site(session, &load(session, global)?)
+                    .and_then(plan)?
+                    .apply(&backups(session, "clean"))?,
+                false,
+            )
         }
-        out.problems(&result.conflicts);
-        let conflicts = if result.conflicts.is_empty() {
-            String::new()
-        } else {
-            format!("; {} left alone", count(result.conflicts.len(), "conflict"))
-        };
-        out.line(match changes {
-            0 => format!("{} in sync{conflicts}.", count(in_sync, "projection")),
-            _ if args.check => format!(
-                "{} out of date{conflicts}. Run `dorkos harness sync`.",
-                count(changes, "projection")
-            ),
-            _ => format!("Made {}{conflicts}.", count(changes, "change")),
-        });
-    });
+    };
+    out.answer(&outcome, |out| show(out, &outcome, is_check));
     Ok(Exit::findings_if(
-        !result.conflicts.is_empty() || (args.check && !result.changes.is_empty()),
+        !outcome.conflicts.is_empty() || (is_check && !outcome.changes.is_empty()),
     ))
 }
 
-pub(super) fn list_skills(session: &Session, out: &mut Output) -> Result<Exit> {
-    let (mut skills, mut broken) = (Vec::new(), 0);
-    for scope in [session.home.scope()].into_iter().chain(session.project()?) {
-        for (path, file) in Desired::load(&scope, |kind| {
-            Want::content_if(matches!(kind, FileKind::Skill | FileKind::Task))
+enum Sources {
+    Project(Desired),
+    Global([Desired; 2]),
+}
+
+fn load(session: &Session, global: bool) -> Result<Sources> {
+    if !global {
+        return Ok(Sources::Project(Desired::load(&session.require_project()?, harness::wants)));
+    }
+    session.ctx()?.settings.require_valid()?;
+    let personal =
+        Scope::personal(&files::resolve(&session.env().user_home().context("HOME is not set")?));
+    Ok(Sources::Global(
+        [personal, session.home.scope()].map(|scope| Desired::load(&scope, harness::wants)),
+    ))
+}
+
+fn site<'a>(session: &'a Session, sources: &'a Sources) -> Result<Site<'a>> {
+    // The settings and the database are opened only if a plugin has something to approve.
+    let consent = |scope: Scope| {
+        Box::new(move |request: &approval::Request| {
+            let ctx = session.ctx()?;
+            let trusted = View::of(ctx, Desired::empty(&scope, harness::wants)).trusted;
+            approval::verdict(&Store::open(ctx)?, trusted, &request.subject, &request.digest())
         })
-        .files()
-        {
-            let Some(Spec::Skill(skill)) = file.spec() else {
-                broken += 1;
-                continue;
+    };
+    Ok(match sources {
+        Sources::Project(desired) => {
+            Site::project(&session.home, session.env(), desired, consent(desired.scope.clone()))
+        }
+        Sources::Global(both) => Site::global(
+            &session.home,
+            session.env(),
+            both,
+            &session.ctx()?.config().harness.global.harnesses,
+            consent(session.home.scope()),
+        ),
+    })
+}
+
+fn backups(session: &Session, operation: &str) -> Backups {
+    Backups::new(&session.home, jiff::Timestamp::now(), operation)
+}
+
+fn can_ask(session: &Session, out: &Output) -> bool {
+    session.actor == Actor::Person && !out.is_json() && std::io::stdin().is_terminal()
+}
+
+pub(super) fn sync(session: &Session, out: &mut Output, args: &SyncArgs) -> Result<Outcome> {
+    let sources = load(session, args.global)?;
+    let options = Options { only: args.harness, force: args.force, clean: false, by_request: true };
+    let make_plan = || Plan::new(site(session, &sources)?, RelPath::EVERYTHING, options);
+    let mut plan = make_plan()?;
+    if matches!(&sources, Sources::Project(desired) if desired.get(layout::MANIFEST).is_none())
+        && !out.is_json()
+    {
+        out.styled(
+            DIM,
+            format_args!(
+                "There is no {}, so the harnesses are guessed; `dorkos init` writes one.",
+                layout::MANIFEST
+            ),
+        );
+    }
+    if args.check {
+        return Ok(plan.preview());
+    }
+    let askable: Vec<_> = plan
+        .withheld()
+        .iter()
+        .filter(|(_, verdict)| args.allow_hooks || (verdict.is_none() && can_ask(session, out)))
+        .collect();
+    if !askable.is_empty() {
+        let (ctx, store) = (session.ctx()?, Store::open(session.ctx()?)?);
+        for (request, _) in askable {
+            if !args.allow_hooks {
+                inbox::show(out, &crate::reconcile::inbox::entry(&store, request)?);
+            }
+            let verdict = if args.allow_hooks || out.confirm("Allow these to run?")? {
+                Verdict::Approved
+            } else {
+                Verdict::Denied
             };
-            let schedule = skill.task.as_ref().and_then(|task| {
-                Some(json!({ "cron": task.cron.as_ref()?.as_str(), "timezone": cadence::zone_name(&task.zone), "enabled": task.enabled }))
-            });
-            skills.push(json!({
-                "name": layout::skill_name(path),
-                "description": skill.description,
-                "path": scope.path(path).to_string_lossy(),
-                "plugin": layout::package_of(path),
-                "schedule": schedule,
-            }));
+            approval::decide(ctx, &store, session.actor, request, verdict)?;
         }
+        plan = make_plan()?;
     }
-    out.answer(&skills, |out| {
-        let text =
-            |value: &serde_json::Value| plain(one_line(value.as_str().unwrap_or_default(), 80));
-        let rows = skills.iter().map(|skill| {
-            vec![
-                text(&skill["name"]),
-                text(&skill["schedule"]["cron"]),
-                text(&skill["description"]),
-            ]
-        });
-        if skills.is_empty() {
-            out.line(format_args!(
-                "There are no skills yet. Write one in {}/NAME/SKILL.md.",
-                layout::SKILLS
-            ));
-        } else {
-            out.table(&["NAME", "CRON", "DESCRIPTION"], rows);
-        }
+    plan.apply(&backups(session, "sync"))
+}
+
+pub(super) fn show(out: &mut Output, outcome: &Outcome, is_check: bool) {
+    let changes = outcome.changes.len();
+    out.changes(&outcome.changes[..changes.min(CHANGES_LISTED)], false);
+    if changes > CHANGES_LISTED {
+        out.line(format_args!("… and {} more.", changes - CHANGES_LISTED));
+    }
+    show_dropped(out, &outcome.dropped);
+    for plugin in &outcome.withheld {
+        out.styled(
+            WAITING,
+            format_args!(
+                "? plugin {}: {}",
+                plugin.name,
+                plugin.reason.as_deref().unwrap_or_default()
+            ),
+        );
+    }
+    out.problems(&outcome.conflicts);
+    outcome.backup.iter().for_each(|backup| {
+        out.line(format_args!("Your versions are saved in {}.", backup.display()))
     });
-    if broken > 0 {
-        out.warning(format_args!("{} did not load; see `dorkos validate`", count(broken, "skill")));
+    let conflicts = if outcome.conflicts.is_empty() {
+        String::new()
+    } else {
+        format!("; {} left alone", count(outcome.conflicts.len(), "conflict"))
+    };
+    let harnesses: Vec<_> = outcome.harnesses.iter().map(|id| id.as_str()).collect();
+    out.line(match changes {
+        0 if harnesses.is_empty() => {
+            format!("There is no harness to project to, and nothing to remove{conflicts}.")
+        }
+        0 => format!(
+            "{} in sync for {}{conflicts}.",
+            count(outcome.in_sync, "projection"),
+            harnesses.join(", ")
+        ),
+        _ if is_check => format!(
+            "{} out of date{conflicts}. Run `dorkos harness sync`.",
+            count(changes, "projection")
+        ),
+        _ => format!("Made {}{conflicts}.", count(changes, "change")),
+    });
+}
+
+/// One line for each reason, however many harnesses and sources share it.
+fn show_dropped(out: &mut Output, dropped: &[Dropped]) {
+    let mut by_harness: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+    dropped.iter().for_each(|dropped| {
+        _ = by_harness
+            .entry((&dropped.reason, dropped.harness))
+            .or_default()
+            .insert(dropped.source.as_str())
+    });
+    let mut lines: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    by_harness.into_iter().for_each(|((reason, harness), sources)| {
+        lines.entry((sources, reason)).or_default().push(harness.map_or("all", HarnessId::as_str))
+    });
+    for ((sources, reason), harnesses) in lines {
+        let more = if sources.len() > 3 {
+            format!(" and {} more", sources.len() - 3)
+        } else {
+            String::new()
+        };
+        out.styled(
+            DIM,
+            format_args!(
+                "· {}{more}, for {}: {reason}",
+                Vec::from_iter(sources.into_iter().take(3)).join(", "),
+                harnesses.join(", ")
+            ),
+        );
     }
-    Ok(Exit::Fine)
+}
+
+fn adopt(session: &Session, out: &mut Output, yes: bool) -> Result<Exit> {
+    // A project that has only a harness's folders so far is not one that would be found.
+    let project = session
+        .project()
+        .ok()
+        .flatten()
+        .map_or_else(|| crate::project::scope_at(session.ctx()?, &session.folder), Ok)?;
+    let sources = Sources::Project(Desired::load(&project, harness::wants));
+    let before = site(session, &sources)?;
+    let adoption = Adoption::plan(&before)?;
+    let (changes, left) = (adoption.changes(), json!(adoption.left));
+    if !out.is_json() {
+        out.changes(&changes, true);
+        adoption.left.iter().for_each(|left| {
+            out.styled(WAITING, format_args!("· {} stays: {}", left.path, left.reason))
+        });
+    }
+    if changes.is_empty()
+        || !(yes || (can_ask(session, out) && out.confirm("Make these changes?")?))
+    {
+        let ending = if changes.is_empty() {
+            "There is nothing to adopt."
+        } else {
+            "Nothing was changed. Run this with --yes to go ahead."
+        };
+        out.answer(&json!({ "applied": false, "changes": changes, "left": left }), |out| {
+            out.line(ending)
+        });
+        return Ok(Exit::findings_if(!changes.is_empty()));
+    }
+    let backups = backups(session, "adopt");
+    adoption.apply(&backups)?;
+    let sources = Sources::Project(Desired::load(&project, harness::wants));
+    let synced = Plan::new(site(session, &sources)?, RelPath::EVERYTHING, Options::default())?
+        .apply(&backups)?;
+    session.tell_daemon(Request::Apply)?;
+    out.answer(
+        &json!({ "applied": true, "changes": changes, "left": left, "sync": synced }),
+        |out| {
+            out.line("\nAdopted. Projecting the sources:");
+            show(out, &synced, false);
+        },
+    );
+    Ok(Exit::findings_if(!synced.conflicts.is_empty()))
 }

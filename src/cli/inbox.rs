@@ -6,7 +6,7 @@ use clap::Args;
 use super::output::{BOLD, DIM, Output};
 use super::{Exit, Session};
 use crate::daemon::control::Request;
-use crate::policy::approval::Verdict;
+use crate::policy::approval::{SubjectKind, Verdict};
 use crate::reconcile::inbox;
 
 #[derive(Args)]
@@ -33,13 +33,7 @@ pub(super) fn list(session: &Session, out: &mut Output) -> Result<Exit> {
         .map(|subject| subject.entry(&workspace))
         .collect::<Result<Vec<_>>>()?;
     out.answer(&entries, |out| {
-        for entry in &entries {
-            out.styled(BOLD, format_args!("{}  {} {}", entry.id, entry.kind, entry.subject));
-            out.styled(DIM, format_args!("  {}", out.path(&entry.path)));
-            out.line(format_args!("  {}", entry.summary));
-            out.diff(&entry.diff);
-            out.line("");
-        }
+        entries.iter().for_each(|entry| show(out, entry));
         out.line(if entries.is_empty() {
             "Nothing needs you."
         } else {
@@ -47,6 +41,14 @@ pub(super) fn list(session: &Session, out: &mut Output) -> Result<Exit> {
         });
     });
     Ok(Exit::Fine)
+}
+
+pub(super) fn show(out: &mut Output, entry: &inbox::Entry) {
+    out.styled(BOLD, format_args!("{}  {} {}", entry.id, entry.kind, entry.subject));
+    out.styled(DIM, format_args!("  {}", out.path(&entry.path)));
+    out.line(format_args!("  {}", entry.summary));
+    out.diff(&entry.diff);
+    out.line("");
 }
 
 pub(super) fn approve(session: &Session, out: &mut Output, args: &ApproveArgs) -> Result<Exit> {
@@ -73,8 +75,10 @@ fn decide(
         entries.iter().for_each(|entry| {
             out.line(format_args!("{done} {} {}: {}", entry.kind, entry.subject, entry.summary))
         });
-        if entries.is_empty() {
-            out.line("Nothing needs you.");
+        if entries.is_empty() { out.line("Nothing needs you."); }
+        if let Some(plugin) = entries.iter().find(|entry| entry.kind == SubjectKind::Plugin) {
+            let global = if plugin.path.starts_with(session.home.root()) { " --global" } else { "" };
+            out.line(format_args!("The answer takes effect at the next `dorkos harness sync{global}`, or in a watched project at once."));
         }
     });
     Ok(Exit::Fine)

@@ -6,9 +6,12 @@ mod flow;
 mod harness;
 mod inbox;
 mod output;
+mod plugin;
 mod project;
 mod reconcile;
+mod servers;
 mod session;
+mod skill;
 mod task;
 mod validate;
 
@@ -65,7 +68,11 @@ fn run(cli: Cli, out: &mut Output) -> Result<Exit> {
         Some(Command::Approve(args)) => inbox::approve(&session, out, &args),
         Some(Command::Deny(args)) => inbox::deny(&session, out, &args),
         Some(Command::Harness(command)) => harness::run(&session, out, command),
-        Some(Command::Skill(args::SkillCommand::List)) => harness::list_skills(&session, out),
+        Some(Command::Skill(args::SkillCommand::List)) => skill::list(&session, out),
+        Some(Command::Install(args)) => plugin::install(&session, out, args),
+        Some(Command::Update(args)) => plugin::update(&session, out, args),
+        Some(Command::Uninstall(args)) => plugin::uninstall(&session, out, args),
+        Some(Command::Mcp(command)) => servers::run(&session, out, command),
         Some(Command::Task(command)) => task::run(&session, out, command),
         Some(Command::Flow(command)) => flow::run(&session, out, command),
         Some(Command::Project(command)) => project::run(&session, out, command),

@@ -160,6 +160,7 @@ impl Output {
         for problem in problems {
             let reason = problem.reason.as_deref().unwrap_or_default();
             self.styled(BAD, format_args!("! {}: {reason}", self.path(&problem.path)));
+            problem.diff.iter().for_each(|diff| self.diff(diff));
         }
     }
 

@@ -28,6 +28,9 @@ pub(super) enum Command {
         /// Approve whatever its files say, now and later, on the branch that is checked out now
         #[arg(long)]
         trust: bool,
+        /// Take that back
+        #[arg(long, conflicts_with = "trust")]
+        no_trust: bool,
     },
     /// List the registered projects
     List,
@@ -44,7 +47,7 @@ pub(super) fn init(session: &Session, out: &mut Output, _: &InitArgs) -> Result<
     let (project, created) = project::init(ctx, &session.folder)?;
     let was_registered = ctx.settings.projects().any(|(scope, _)| scope == project);
     if !was_registered && session.actor == Actor::Person {
-        project::add(ctx, session.actor, project.root(), false)?;
+        project::add(ctx, session.actor, project.root(), None)?;
         session.tell_daemon(Request::Apply)?;
     }
     let registered = was_registered || session.actor == Actor::Person;
@@ -68,8 +71,13 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
         path.map_or_else(|| session.require_project().map(|project| project.root().to_owned()), Ok)
     };
     match command {
-        Command::Add { path, trust } => {
-            let entry = project::add(ctx, session.actor, &or_this(path)?, trust)?;
+        Command::Add { path, trust, no_trust } => {
+            let entry = project::add(
+                ctx,
+                session.actor,
+                &or_this(path)?,
+                (trust || no_trust).then_some(trust),
+            )?;
             session.tell_daemon(Request::Apply)?;
             out.answer(&entry, |out| {
                 out.line(format_args!("Registered {}.", entry.path.display()));

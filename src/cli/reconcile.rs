@@ -120,8 +120,10 @@ fn show_scope(out: &mut Output, status: &ScopeStatus, all: bool, daemon_runs: bo
     let few_tasks = status.resources.iter().filter(|resource| resource.kind == Kind::Task).count()
         <= TASKS_LISTED;
     let is_listed = |resource: &&Resource| {
-        let is_closed_item = resource.kind == Kind::Item && resource.state == State::Disabled;
-        all || (resource.reason.is_some() && !is_closed_item)
+        // Closed items, and what a harness cannot express, are nothing to act on.
+        let is_settled = matches!(resource.kind, Kind::Item | Kind::Projection)
+            && resource.state == State::Disabled;
+        all || (resource.reason.is_some() && !is_settled)
             || (resource.kind == Kind::Task && few_tasks)
     };
     let (listed, rest): (Vec<_>, Vec<_>) = status.resources.iter().partition(is_listed);
@@ -135,11 +137,15 @@ fn show_scope(out: &mut Output, status: &ScopeStatus, all: bool, daemon_runs: bo
     };
     out.table(&[], listed.iter().copied().map(row));
     let mut counts = BTreeMap::new();
+    let (dropped, rest): (Vec<&Resource>, Vec<_>) = rest.into_iter().partition(|resource| {
+        resource.kind == Kind::Projection && resource.state == State::Disabled
+    });
     rest.iter().for_each(|resource| *counts.entry(resource.kind).or_insert(0) += 1);
     let noun = |kind| match kind {
         Kind::Harness => "harness manifest",
         Kind::Flow => "flow config",
         Kind::Item => "tracker item",
+        Kind::Mcp => "MCP file",
         kind => kind.as_str(),
     };
     let counts: Vec<_> =
@@ -148,6 +154,15 @@ fn show_scope(out: &mut Output, status: &ScopeStatus, all: bool, daemon_runs: bo
         (true, true) => out.styled(DIM, "  Nothing is declared."),
         (true, false) => {}
         (false, _) => out.styled(DIM, format_args!("  In order: {}.", counts.join(", "))),
+    }
+    if !dropped.is_empty() {
+        out.styled(
+            DIM,
+            format_args!(
+                "  {} that a harness cannot express; see `dorkos status --all`.",
+                count(dropped.len(), "thing")
+            ),
+        );
     }
     if status.warnings > 0 {
         out.styled(
@@ -201,6 +216,9 @@ pub(super) fn history(session: &Session, out: &mut Output, args: &HistoryArgs) -
                 format_args!("{}  {}{revision}", output::local_time(pass.at), pass.project),
             );
             out.changes(&pass.changes, false);
+            if pass.changes.is_empty() {
+                out.styled(DIM, "  A new revision, with nothing to change.");
+            }
         }
         if passes.is_empty() {
             out.line("No pass has changed anything yet.");

@@ -187,7 +187,7 @@ pub(super) fn run_here(out: &mut Output, workspace: &Workspace<'_>, task: &Task)
     {
         signal_hook::flag::register(signal, Arc::clone(&stop))?;
     }
-    schedule::end_orphaned_runs(ctx, store)?;
+
     let started = Started::now(ctx, store, task)?;
     let id = started.run.id;
     if !out.is_json() {

@@ -168,9 +168,7 @@ impl Daemon {
             return;
         }
         let work = self.scopes.take_settled();
-        if work.get(&self.ctx.home.scope()).is_some_and(queue::Work::touches_settings)
-            && self.reload_settings()
-        {
+        if work.values().any(queue::Work::touches_settings) && self.reload_settings() {
             self.full_pass();
         } else if !work.is_empty()
             && (self.scopes.reconcile(&self.ctx, &self.store, work).is_err()

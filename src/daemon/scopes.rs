@@ -225,7 +225,7 @@ impl Watched {
         timetable: &mut Timetable,
     ) -> Result<Report> {
         let pass = Pass::plan(ctx, store, &self.view, paths)?;
-        let pass = if ctx.config().harness.auto_sync { pass } else { pass.without_projections()? };
+        let pass = if ctx.config().harness.auto_sync { pass } else { pass.without_projections() };
         let applied = pass.apply(ctx, store)?;
         for arming in applied.armings {
             self.tasks.insert(arming.id());

@@ -26,13 +26,11 @@ pub(super) struct Watcher {
 
 /// The patterns of a scope that matter, and whether each is a source rather than an output.
 fn patterns(scope: &Scope) -> impl Iterator<Item = (&'static str, bool)> {
-    let sources = scope
-        .layout()
-        .iter()
-        .map(|(pattern, _)| *pattern)
-        .chain((!scope.is_project()).then_some(".env"));
-    let outputs = if scope.is_project() { harness::OUTPUTS } else { &[] };
-    sources.map(|pattern| (pattern, true)).chain(outputs.iter().map(|pattern| (*pattern, false)))
+    let sources = scope.layout().iter().map(|(pattern, _)| *pattern).chain([".env"]);
+    let outputs = if scope.is_project() { harness::watched_patterns() } else { &[] };
+    sources
+        .map(|pattern| (pattern, true))
+        .chain(outputs.iter().map(|pattern| (pattern.as_str(), false)))
 }
 
 /// The place in `scope` that an event at `path` is about, if it is one that matters.

@@ -7,14 +7,13 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::spec::flow::{FlowConfig, OwnershipScope, RankTier, SizeOrder};
-use crate::spec::item::{Size, WorkState};
+use crate::spec::item::{AGENT_LABELS, Size, WorkState};
 
 pub const READY: &str = "agent/ready";
 pub const CLAIMED: &str = "agent/claimed";
 
-/// Labels that keep an item from agents, ready or not.
-const HOLDS: &[&str] =
-    &[CLAIMED, "agent/needs-input", "agent/paused", "agent/blocked", "agent/completed"];
+/// Put on an item by a tracker that cannot find one of its blockers.
+pub const UNKNOWN_BLOCKER: &str = "an unknown blocker";
 
 /// An item as any tracker reports it.
 #[derive(Debug, Clone)]
@@ -51,6 +50,8 @@ pub struct Ranking {
     pub shapeable_count: usize,
     /// How many items are claimed.
     pub in_flight: usize,
+    /// Each item that is labelled ready and may not be claimed, with the reason.
+    pub held: Vec<(String, String)>,
 }
 
 impl WorkItem {
@@ -58,8 +59,9 @@ impl WorkItem {
         self.labels.iter().any(|own| own == label)
     }
 
-    fn is_held(&self) -> bool {
-        HOLDS.iter().any(|label| self.has(label))
+    /// What keeps it from agents, ready or not.
+    fn hold(&self) -> Option<&'static str> {
+        AGENT_LABELS[1..].iter().chain([&UNKNOWN_BLOCKER]).copied().find(|label| self.has(label))
     }
 
     /// Whether both it and its project are open.
@@ -95,7 +97,7 @@ pub fn rank(items: &[WorkItem], config: &FlowConfig) -> Ranking {
     let count_open = |ids: &[String]| ids.iter().filter(|id| open.contains(id.as_str())).count();
     let (ready, shapeable): (Vec<_>, Vec<_>) = items
         .iter()
-        .filter(|item| item.is_live() && !item.is_held())
+        .filter(|item| item.is_live() && item.hold().is_none())
         .partition(|item| item.has(READY));
 
     let eligible = ready
@@ -124,7 +126,21 @@ pub fn rank(items: &[WorkItem], config: &FlowConfig) -> Ranking {
 
     let in_flight: Vec<_> =
         items.iter().filter(|item| item.state == WorkState::Started && item.has(CLAIMED)).collect();
+    let why_held = |item: &WorkItem| match (
+        item.hold(),
+        item.blocked_by.iter().find(|id| open.contains(id.as_str())),
+    ) {
+        (Some(hold), _) => Some(format!("it has {hold}")),
+        (_, Some(blocker)) => Some(format!("it is blocked by {blocker}")),
+        _ if !item.is_live() => Some("its project is closed".into()),
+        _ => (!item.may_be_claimed_under(config)).then(|| "`ownership` does not allow it".into()),
+    };
     Ranking {
+        held: items
+            .iter()
+            .filter(|item| item.state.is_open() && item.has(READY))
+            .filter_map(|item| Some((item.id.clone(), why_held(item)?)))
+            .collect(),
         picked: cap(ranked.iter().map(|(item, _)| *item), &in_flight, config),
         starved: ranked.is_empty() && !shapeable.is_empty(),
         ranked: ranked.into_iter().map(|(item, _)| item.id.clone()).collect(),
@@ -168,6 +184,9 @@ impl Ranking {
     /// Why nothing was picked.
     pub fn why_idle(&self) -> String {
         match (self.ranked.len(), self.shapeable_count) {
+            (0, 0) if self.in_flight > 0 => {
+                format!("0 ready, {} claimed; see `dorkos status`", self.in_flight)
+            }
             (0, 0) => "0 ready".into(),
             (0, shapeable) => format!("0 ready, {shapeable} shapeable: label one `{READY}`"),
             (ready, _) => {

@@ -9,7 +9,7 @@ use crate::diagnostic::refuse;
 use crate::runtime::prompt;
 use crate::schedule::runs::Status;
 use crate::schedule::{Job, Outcome};
-use crate::source::Scope;
+use crate::source::{Scope, git};
 use crate::spec::item::WorkState;
 use crate::store::Store;
 use crate::text::{self, Digest};
@@ -52,7 +52,16 @@ pub fn tick(job: &Job<'_>) -> Result<Outcome> {
         outcome: None,
         is_running: true,
     };
-    checkout.add_worktree(ctx.env(), &claim.worktree, &claim.branch)?;
+    let added = checkout.add_worktree(ctx.env(), &claim.worktree, &claim.branch);
+    added.with_context(|| {
+        format!(
+            "cannot give {} a worktree; if {} is checked out elsewhere, switch away from it",
+            item.id, claim.branch
+        )
+    })?;
+    let state_of_work =
+        || git::run(ctx.env(), &claim.worktree, ["status", "--porcelain=v2", "--branch"]).ok();
+    let work_before = state_of_work();
     let folder = claim.worktree.join(project.root().strip_prefix(&checkout.top)?);
     std::fs::create_dir_all(&folder)?;
     job.check_agent(&folder)?;
@@ -69,9 +78,26 @@ pub fn tick(job: &Job<'_>) -> Result<Outcome> {
         .run_agent(&folder, prompt)
         .unwrap_or_else(|error| Outcome::new(Status::Failed, format!("{error:#}")));
 
-    let ending = match &outcome.reason {
-        None => "its agent finished, and the work waits for your review".to_owned(),
-        Some(reason) => format!("its agent ended {}: {reason}", outcome.status),
+    let is_untouched = work_before.is_some() && work_before == state_of_work();
+    let retry = format!("`dorkos flow release {}` offers it again", item.id);
+    let ending = match (outcome.status, outcome.reason.as_deref().unwrap_or_default()) {
+        (Status::Completed, _) if is_untouched => {
+            format!("its agent finished without changing anything; {retry}")
+        }
+        (Status::Completed, _) => {
+            "its agent finished, and the work waits for your review".to_owned()
+        }
+        // Nothing is wrong with the item, so it must not sit claimed while the backlog stalls.
+        (Status::Failed | Status::Cancelled, reason)
+            if is_untouched && outcome.details.usage.output_tokens == 0 =>
+        {
+            give_back(store, project, &item.id)?;
+            return Ok(Outcome {
+                reason: Some(format!("{reason}; {} is ready again", item.id)),
+                ..outcome
+            });
+        }
+        (_, reason) => format!("its agent did not finish ({reason}); {retry}"),
     };
     claims::record_outcome(store, project, &item.id, &ending)?;
     let note = format!(
@@ -96,6 +122,10 @@ pub fn release(store: &Store, project: &Scope, id: &str) -> Result<()> {
     if claim.is_running {
         refuse!("an agent is at work on {id}, in run {}", claim.run);
     }
+    give_back(store, project, id)
+}
+
+fn give_back(store: &Store, project: &Scope, id: &str) -> Result<()> {
     if tracker::path(project, id).exists() {
         tracker::transition(project, id, WorkState::Unstarted, (CLAIMED, READY))?;
     }

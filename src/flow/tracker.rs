@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context as _, Result, ensure};
 use jiff::Timestamp;
 
-use super::dispatch::{WorkItem, WorkProject};
+use super::dispatch::{UNKNOWN_BLOCKER, WorkItem, WorkProject};
 use crate::source::files::{self, Mode};
 use crate::source::{Desired, Scope, layout};
 use crate::spec::item::WorkState;
@@ -33,12 +33,23 @@ pub(super) fn items(desired: &Desired) -> Vec<WorkItem> {
         .collect();
 
     let index: HashMap<_, _> =
-        items.iter().enumerate().map(|(index, item)| (item.id.clone(), index)).collect();
+        items.iter().enumerate().map(|(index, item)| (item.id.to_lowercase(), index)).collect();
     let mut edges = Vec::new();
     for (own, item) in items.iter_mut().enumerate() {
-        edges.extend(item.blocks.drain(..).filter_map(|other| Some((own, *index.get(&other)?))));
-        edges
-            .extend(item.blocked_by.drain(..).filter_map(|other| Some((*index.get(&other)?, own))));
+        // A blocker that is not there is more likely mistyped than done.
+        if item.blocked_by.iter().any(|other| !index.contains_key(&other.to_lowercase())) {
+            item.labels.push(UNKNOWN_BLOCKER.into());
+        }
+        edges.extend(
+            item.blocks
+                .drain(..)
+                .filter_map(|other| Some((own, *index.get(&other.to_lowercase())?))),
+        );
+        edges.extend(
+            item.blocked_by
+                .drain(..)
+                .filter_map(|other| Some((*index.get(&other.to_lowercase())?, own))),
+        );
     }
     edges.sort_unstable();
     edges.dedup();

@@ -1,70 +1,158 @@
-//! AGENTS.md reaches the harnesses that do not read it themselves through a one-line file that
-//! imports it.
+//! AGENTS.md reaches the harnesses that do not read it themselves through a short file that
+//! imports it, or else a copy.
 
-use std::collections::BTreeMap;
-
+use super::Site;
+use super::catalog::{self, Instructions};
 use super::ledger::Ledger;
+use super::sources::{Sourced, Sources};
 use super::step::Findings;
-use crate::source::{RelPath, Scope, files, layout};
+use super::wanted::{Wanted, WantedFile};
+use crate::source::{RelPath, files};
 use crate::spec::manifest::HarnessId;
 
-/// The files that a harness reads, in the order in which we would use them.
-fn places(harness: HarnessId) -> &'static [&'static str] {
-    match harness {
-        HarnessId::ClaudeCode => &[".claude/CLAUDE.md", "CLAUDE.md"],
-        HarnessId::Gemini => &["GEMINI.md"],
-        _ => &[],
+pub(super) fn plan(
+    site: &Site<'_>,
+    id: HarnessId,
+    sources: &Sources,
+    ledger: &Ledger,
+    wanted: &mut Wanted,
+    findings: &mut Findings,
+) {
+    let source = site.instructions();
+    let exists = site.own.get(source).is_some();
+    let file =
+        |text| Sourced { item: WantedFile::text(text), source: source.into(), is_local: false };
+    match site.places(id).instructions {
+        Instructions::Import(places) => {
+            let rules = wanted.imports.remove(&id).unwrap_or_default();
+            let imports: Vec<_> =
+                exists.then(|| source.to_owned()).into_iter().chain(rules).collect();
+            if let Some((place, text)) =
+                importer(site, id, places, &imports, sources, ledger, wanted, findings)
+            {
+                wanted.files.insert(place, file(text));
+            }
+        }
+        _ if !exists => {}
+        Instructions::Native => {}
+        Instructions::Nowhere => {
+            wanted.drop(id, source, "it has no file for personal instructions")
+        }
+        Instructions::Copy(place) => match files::read_text(&site.path(source)) {
+            Ok(text) => {
+                drop(wanted.files.insert(RelPath::new(place), file(text.unwrap_or_default())))
+            }
+            Err(error) => {
+                findings.conflict(RelPath::new(source), format!("cannot read it: {error}"), None)
+            }
+        },
+    }
+    if !exists {
+        return;
+    }
+    let harness = catalog::describe(id);
+    if let Some(limit) = harness.instruction_limit
+        && let Some(size) =
+            site.path(source).metadata().ok().map(|found| found.len()).filter(|size| *size > limit)
+    {
+        wanted.drop(
+            id,
+            source,
+            format!("it has {size} bytes, of which only the first {limit} are read"),
+        );
+    }
+    if let Some(other) = harness
+        .hiding_instructions
+        .iter()
+        .find(|other| !site.is_global() && site.path(other).is_file())
+    {
+        wanted.drop(id, source, format!("it reads {other} instead"));
     }
 }
 
-fn import_line(place: &str) -> String {
-    let up = "../".repeat(place.matches('/').count());
-    format!("@{}{}", if up.is_empty() { "./" } else { &up }, layout::INSTRUCTIONS)
+fn import_line(place: &RelPath, file: &str) -> String {
+    let up = "../".repeat(place.parts().count() - 1);
+    format!("@{}{file}", if up.is_empty() { "./" } else { &up })
 }
 
-pub(super) fn plan(
-    project: &Scope,
-    harness: HarnessId,
+/// The file to write so that the harness imports `imports`, unless one of the person's does.
+#[expect(clippy::too_many_arguments, reason = "each is a distinct part of the plan under way")]
+fn importer(
+    site: &Site<'_>,
+    id: HarnessId,
+    places: &[&str],
+    imports: &[String],
+    sources: &Sources,
     ledger: &Ledger,
-    wanted: &mut BTreeMap<RelPath, Vec<u8>>,
+    wanted: &mut Wanted,
     findings: &mut Findings,
-) {
-    let source = files::resolve(&project.path(layout::INSTRUCTIONS));
-    let (mut usable, mut taken) = (Vec::new(), None);
-    for place in places(harness) {
-        let (file, path) = (RelPath::new(*place), project.path(place));
+) -> Option<(RelPath, String)> {
+    let first = imports.first()?;
+    let (mut usable, mut taken, mut kept) = (Vec::new(), None, Vec::new());
+    for place in places.iter().map(|place| RelPath::new(*place)) {
+        let path = site.path(&place);
         let text = files::read_text(&path);
-        let folder = project.path(file.parent());
-        let imports = |text: &str| {
-            let imported = text
+        let reaches = |text: &str, file: &str| {
+            let named = text
                 .trim_start_matches('\u{feff}')
                 .split_whitespace()
                 .filter_map(|word| word.strip_prefix('@'));
-            imported.into_iter().any(|name| {
-                files::resolve(&folder.join(name.trim_end_matches(['.', ',']))) == source
-            })
+            let resolve = |name: &str| {
+                name.strip_prefix("~/")
+                    .filter(|_| site.is_global())
+                    .map_or(site.path(place.parent()).join(name), |name| site.path(name))
+            };
+            named
+                .map(|name| resolve(name.trim_end_matches(['.', ','])))
+                .chain([path.clone()])
+                .any(|found| files::resolve(&found) == files::resolve(&site.path(file)))
         };
         match &text {
-            Ok(None) if files::resolve(&path).starts_with(project.root()) => usable.push(file),
-            Ok(Some(text)) if ledger.wrote(&file, text.as_bytes()) => usable.insert(0, file),
-            // A file of the person's own, or ours with notes added, that does the job.
-            Ok(Some(text)) if files::resolve(&path) == source || imports(text) => {
-                return findings.in_sync.push(file);
+            Ok(None) if site.barrier(&place, false).is_none() => usable.push(place),
+            Ok(Some(text)) if ledger.wrote(&place, text.as_bytes()) => {
+                kept.extend(
+                    sources
+                        .broken
+                        .iter()
+                        .map(|(rule, _)| rule.clone())
+                        .filter(|rule| reaches(text, rule)),
+                );
+                usable.insert(0, place);
             }
-            _ => taken = taken.or(Some(file)),
+            // A file of the person's own, or ours with notes added, that does the job.
+            Ok(Some(text)) if reaches(text, first) => {
+                for rule in imports.iter().filter(|rule| !reaches(text, rule)) {
+                    wanted.drop(
+                        id,
+                        rule,
+                        format!(
+                            "{place} is yours; add the line `{}` to it",
+                            import_line(&place, rule)
+                        ),
+                    );
+                }
+                findings.records.extend(
+                    ledger.files.contains_key(&place).then(|| (place.clone(), Default::default())),
+                );
+                findings.in_sync.push(place);
+                return None;
+            }
+            // Ours, edited so that it no longer does its job: a conflict like any other.
+            Ok(Some(_)) if ledger.files.contains_key(&place) => usable.insert(0, place),
+            _ => taken = taken.or(Some(place)),
         }
     }
-    match (usable.into_iter().next(), taken) {
-        (Some(file), _) => {
-            drop(wanted.insert(file.clone(), format!("{}\n", import_line(file.as_str())).into()))
-        }
-        (None, Some(file)) => {
-            let reason = format!(
-                "this file is yours, so {harness} does not see AGENTS.md; add the line `{}` to it",
-                import_line(file.as_str())
-            );
-            findings.conflicts.push((file, reason));
-        }
-        (None, None) => {}
-    }
+    let Some(place) = usable.into_iter().next() else {
+        let place = taken?;
+        let reason = format!(
+            "this file is yours, so {id} does not see {first}; add the line `{}` to it",
+            import_line(&place, first)
+        );
+        findings.conflict(place, reason, None);
+        return None;
+    };
+    let mut all = [imports, &kept].concat();
+    all[1..].sort();
+    let text = all.iter().map(|file| import_line(&place, file) + "\n").collect();
+    Some((place, text))
 }

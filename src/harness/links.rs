@@ -1,48 +1,120 @@
-//! Skills reach a harness as one relative link for each skill folder. A link that has the name and
-//! target we would give it is ours, with no record needed.
+//! Skills reach a harness as one relative link for each skill folder, or where links do not work,
+//! as a copy. A link that has the name and target we would give it is ours, with no record needed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io;
+use std::os::unix::fs::PermissionsExt;
 
 use rayon::prelude::*;
 use rustix::io::Errno;
 
-use super::step::{Findings, Op, Step};
-use crate::source::{Desired, RelPath, Scope, files, layout};
+use super::ledger::Ledger;
+use super::plan::Stance;
+use super::site::{self, Site};
+use super::sources::{self, Sourced};
+use super::step::{Findings, Op};
+use super::wanted::{Wanted, WantedFile};
+use crate::source::files::{self, Mode};
+use crate::source::{RelPath, layout};
+use crate::spec::Spec;
 
-/// The folder of each skill, by the name that its links get.
-pub(super) type Skills = BTreeMap<String, RelPath>;
+const MAX_COPIED_BYTES: u64 = 64 << 20;
 
-/// The folders that a link with this name could be for, first choice first.
-fn sources_of(name: &str) -> impl Iterator<Item = String> {
-    let splits = name.match_indices("__").map(|(at, _)| (&name[..at], &name[at + 2..]));
-    let in_plugins = splits.flat_map(|(package, skill)| {
-        ["skills", ".dork/tasks"]
-            .map(|folder| format!("{}/{package}/{folder}/{skill}", layout::PLUGINS))
-    });
-    std::iter::once(format!("{}/{name}", layout::SKILLS)).chain(in_plugins)
+/// The skills of a site: each one's folder, by the name that its links get.
+pub(super) struct Skills {
+    folders: BTreeMap<String, String>,
+    /// The folders that hold skills, and those that hold plugins.
+    shelves: Vec<String>,
+    plugins: Vec<String>,
 }
 
-/// All skills, or those that go by one of `names`.
-pub(super) fn skills(desired: &Desired, names: Option<&[String]>) -> Skills {
-    let named = |name: &String| {
-        let source =
-            sources_of(name).find(|folder| desired.get(&format!("{folder}/SKILL.md")).is_some())?;
-        Some((name.clone(), RelPath::new(source)))
-    };
-    if let Some(names) = names {
-        return names.iter().filter_map(named).collect();
+impl Skills {
+    /// All skills, or those of the project's own that go by one of `names`.
+    pub(super) fn find(
+        site: &Site<'_>,
+        ledger: &Ledger,
+        names: Option<&[String]>,
+        wanted: &mut Wanted,
+    ) -> Self {
+        let mut skills =
+            Self { folders: BTreeMap::new(), shelves: Vec::new(), plugins: Vec::new() };
+        for (way, desired) in site.scopes() {
+            let shelf = if way.is_empty() { layout::SKILLS } else { "skills" };
+            skills.shelves.push(format!("{way}{shelf}"));
+            skills.plugins.push(format!("{way}{}", desired.scope.plugins()));
+            let places = names.map_or(vec![shelf.to_owned()], |names| {
+                names.iter().map(|name| format!("{shelf}/{name}")).collect()
+            });
+            // One of our own copies or links is no source.
+            let is_home_link = |path: &RelPath| {
+                let target = || site.path(path.parent()).read_link().ok();
+                let to_home = || {
+                    site.scopes().last().map(|(way, _)| {
+                        site::way(&files::resolve(&site.path(layout::SKILLS)), site.root()) + way
+                    })
+                };
+                site.is_global()
+                    && target()
+                        .zip(to_home())
+                        .is_some_and(|(target, home)| target.starts_with(home))
+            };
+            let found = places.iter().flat_map(|place| desired.under(place)).filter(|(path, _)| {
+                !way.is_empty() || !(ledger.files.contains_key(*path) || is_home_link(path))
+            });
+            let mut found: BTreeMap<_, _> = found
+                .map(|(path, _)| {
+                    (layout::skill_name(path).to_owned(), [&way, path.parent().as_str()].concat())
+                })
+                .collect();
+            for (name, folder) in found.extract_if(.., |name, _| skills.folders.contains_key(name))
+            {
+                wanted.drop(None, &folder, format!("{} has the same name", skills.folders[&name]));
+            }
+            skills.folders.append(&mut found);
+        }
+        for (way, desired) in site.scopes().into_iter().filter(|_| names.is_none()) {
+            let inert = sources::inert_packages(desired);
+            for (path, file) in
+                desired.under(desired.scope.plugins()).filter(|(_, file)| file.is_skill())
+            {
+                let (name, folder) =
+                    (layout::qualified_skill_name(path), format!("{way}{}", path.parent()));
+                // Most harnesses know a skill by its `name` key, whatever its link is called.
+                let claimed = if let Some(Spec::Skill(skill)) = file.spec() {
+                    skill.other_name.as_deref()
+                } else {
+                    None
+                };
+                match skills
+                    .folders
+                    .get(&name)
+                    .or(skills.folders.get(claimed.unwrap_or(layout::skill_name(path))))
+                {
+                    _ if layout::package_of(path)
+                        .is_some_and(|package| inert.contains(package)) => {}
+                    Some(own) => wanted.drop(
+                        None,
+                        &folder,
+                        format!("it would be taken for {own}; rename one of the two"),
+                    ),
+                    None => drop(skills.folders.insert(name, folder)),
+                }
+            }
+        }
+        skills
     }
-    let in_plugins = desired
-        .under(layout::PLUGINS)
-        .filter(|(_, file)| file.is_skill())
-        .filter_map(|(path, _)| named(&layout::qualified_skill_name(path)));
-    desired
-        .under(layout::SKILLS)
-        .map(|(path, _)| (layout::skill_name(path).to_owned(), path.parent()))
-        .chain(in_plugins)
-        .collect()
+
+    /// Whether a link with this name could have been made for `folder`.
+    fn is_source_of(&self, name: &str, folder: &str) -> bool {
+        let in_plugin = |rest: &str| {
+            let split = rest.split_once("/skills/").or(rest.split_once("/.dork/tasks/"));
+            split.is_some_and(|(package, skill)| name == format!("{package}__{skill}"))
+        };
+        let below = |parent: &String| folder.strip_prefix(parent.as_str())?.strip_prefix('/');
+        self.shelves.iter().filter_map(below).any(|rest| rest == name)
+            || self.plugins.iter().filter_map(below).any(in_plugin)
+    }
 }
 
 enum Found {
@@ -50,110 +122,211 @@ enum Found {
     Other,
 }
 
+/// One folder that a harness reads skills from.
 pub(super) struct LinkFolder<'a> {
-    pub project: &'a Scope,
-    pub folder: &'static str,
+    pub site: &'a Site<'a>,
+    pub skills: &'a Skills,
+    pub ledger: &'a Ledger,
+    pub stance: &'a Stance<'a>,
     /// Only these names are looked at, if given.
     pub names: Option<&'a [String]>,
-    pub may_remove: bool,
+    /// Whether the manifest asks for copies.
+    pub copies: bool,
 }
 
 impl LinkFolder<'_> {
-    /// Plans for the folder to hold a link to each of `wanted`, and no other link of ours.
-    pub(super) fn plan<'s>(
+    /// Plans for `folder` to show every skill if it `is_read`, and otherwise none of ours.
+    pub(super) fn plan(
         &self,
-        wanted: impl Iterator<Item = (&'s String, &'s RelPath)>,
+        folder: &str,
+        is_read: bool,
+        wanted: &mut Wanted,
         findings: &mut Findings,
     ) {
-        let folder = RelPath::new(self.folder);
-        let real = files::resolve(&self.project.path(self.folder));
-        let is_source_folder = real == files::resolve(&self.project.path(layout::SKILLS));
-        let mut wanted = wanted
-            .filter(|(_, source)| !(is_source_folder && source.is_under(layout::SKILLS)))
-            .peekable();
-        let found = real
-            .strip_prefix(self.project.root())
-            .map_err(|_| format!("it leads out of the project, to {}", real.display()));
-        let found = found.and_then(|inside| {
-            Ok((
-                inside.iter().count(),
-                self.read(is_source_folder).map_err(|error| format!("cannot read it: {error}"))?,
-            ))
-        });
-        let (depth, mut found) = match found {
+        let (site, folder) = (self.site, RelPath::new(folder));
+        let real = files::resolve(&site.path(&folder));
+        let is_shelf = real == files::resolve(&site.path(layout::SKILLS));
+        let shown = self
+            .skills
+            .folders
+            .iter()
+            .filter(|(_, source)| is_read && !(is_shelf && source.starts_with(layout::SKILLS)));
+        let found = if site.is_global() || real.starts_with(site.root()) {
+            self.read(&folder, is_shelf).map_err(|error| format!("cannot read it: {error}"))
+        } else {
+            Err(format!("it leads out of the project, to {}", real.display()))
+        };
+        let mut found = match found {
             Ok(found) => found,
             Err(reason) => {
-                return findings.conflicts.extend(wanted.peek().map(|_| (folder, reason)));
+                return shown
+                    .take(1)
+                    .for_each(|_| findings.conflict(folder.clone(), &reason, None));
             }
         };
-        let up = "../".repeat(depth);
+        let up = site::way(&real, site.root());
         let is_ours = |name: &str, target: &str| {
-            target
-                .strip_prefix(&up)
-                .is_some_and(|source| sources_of(name).any(|ours| ours == source))
+            target.strip_prefix(&up).is_some_and(|source| self.skills.is_source_of(name, source))
         };
+        // With `core.symlinks` off, git checks a link out as a file that holds its target.
+        let is_link_as_text = |name: &str| {
+            let text = files::read_bytes(&real.join(name), 4096).ok().flatten();
+            text.is_some_and(|text| is_ours(name, String::from_utf8_lossy(&text).trim_end()))
+        };
+        let as_text: BTreeSet<_> = found
+            .iter()
+            .filter(|(name, found)| matches!(found, Found::Other) && is_link_as_text(name))
+            .map(|(name, _)| name.clone())
+            .collect();
+        findings.saw_link_as_text |= !as_text.is_empty();
+        let copies = self.copies || self.ledger.no_links || !as_text.is_empty();
 
-        for (name, source) in wanted {
-            let (path, target) = (folder.join(name), [&up, source.as_str()].concat());
-            let before = match found.remove(name) {
-                None => None,
-                Some(Found::Link(actual)) if actual == target => {
+        for (name, source) in shown {
+            let (path, target) = (folder.join(name), [up.as_str(), source].concat());
+            let mut before = None;
+            match found.remove(name) {
+                Some(Found::Link(actual)) if actual == target && !self.copies => {
                     findings.in_sync.push(path);
                     continue;
                 }
-                Some(Found::Link(actual)) if is_ours(name, &actual) => Some(actual),
-                Some(_) => {
-                    if files::resolve(&self.project.path(&path))
-                        == files::resolve(&self.project.path(source))
-                    {
-                        findings.in_sync.push(path);
-                    } else {
-                        findings.conflicts.push((path, format!("something of yours is here, so {source} is not linked; rename one of the two")));
+                Some(Found::Link(actual)) if is_ours(name, &actual) && !copies => {
+                    before = Some(actual)
+                }
+                Some(Found::Link(actual)) if is_ours(name, &actual) => findings.step(
+                    path.clone(),
+                    Op::Link { before: Some(actual), after: None },
+                    false,
+                ),
+                Some(Found::Other) if as_text.contains(name) => findings.step(
+                    path.clone(),
+                    Op::Clear("link that was checked out as text"),
+                    false,
+                ),
+                Some(Found::Other)
+                    if self.ledger.has_files_in(&path)
+                        || (copies && self.is_copy(&path, source)) =>
+                {
+                    if copies {
+                        self.copy(&path, source, false, wanted, findings);
+                        continue;
                     }
+                }
+                Some(_)
+                    if files::resolve(&site.path(&path)) == files::resolve(&site.path(source)) =>
+                {
+                    findings.in_sync.push(path);
                     continue;
                 }
-            };
-            findings.steps.push(Step { path, op: Op::Link { before, after: Some(target) } });
+                Some(_) if self.stance.force => {
+                    findings.step(path.clone(), Op::Clear("yours, which was in the way"), true)
+                }
+                Some(_) => {
+                    findings.conflict(path, format!("something of yours is here, so {source} is not linked; rename one of the two"), None);
+                    continue;
+                }
+                None => {}
+            }
+            if copies {
+                self.copy(&path, source, true, wanted, findings);
+            } else {
+                findings.step(path, Op::Link { before, after: Some(target) }, false);
+            }
         }
-        for (name, found) in found.into_iter().filter(|_| self.may_remove) {
-            if let Found::Link(target) = found
-                && is_ours(&name, &target)
-            {
-                findings.steps.push(Step {
-                    path: folder.join(&name),
-                    op: Op::Link { before: Some(target), after: None },
-                });
+        for (name, found) in found.into_iter().filter(|_| self.stance.may_remove) {
+            match found {
+                Found::Link(target) if is_ours(&name, &target) => findings.step(
+                    folder.join(&name),
+                    Op::Link { before: Some(target), after: None },
+                    false,
+                ),
+                Found::Other if as_text.contains(&name) => findings.step(
+                    folder.join(&name),
+                    Op::Clear("link that is no longer needed"),
+                    false,
+                ),
+                _ => {}
             }
         }
     }
 
-    fn read(&self, plugin_links_only: bool) -> io::Result<BTreeMap<String, Found>> {
-        let path = self.project.path(self.folder);
+    /// Whether a folder that we have no record of holds the very same skill, as in a fresh clone.
+    fn is_copy(&self, folder: &RelPath, source: &str) -> bool {
+        let read = |folder: &str| {
+            files::read_text(&self.site.path(folder).join("SKILL.md")).ok().flatten()
+        };
+        read(source).is_some_and(|text| Some(text) == read(folder.as_str()))
+    }
+
+    fn copy(
+        &self,
+        folder: &RelPath,
+        source: &str,
+        replaces_link: bool,
+        wanted: &mut Wanted,
+        findings: &mut Findings,
+    ) {
+        let root = files::resolve(&self.site.path(source));
+        let mut copy = |entry: Result<walkdir::DirEntry, walkdir::Error>| -> anyhow::Result<()> {
+            let path = entry?.into_path();
+            // A link out of the skill could put a private file into a copy that gets committed.
+            if path.is_file() && files::resolve(&path).starts_with(&root) {
+                let mode = if path.metadata()?.permissions().mode() & 0o100 == 0 {
+                    Mode::Shared
+                } else {
+                    Mode::Executable
+                };
+                let item = WantedFile {
+                    content: files::read_bytes(&path, MAX_COPIED_BYTES)?.unwrap_or_default(),
+                    mode,
+                    replaces_link,
+                };
+                wanted.files.insert(
+                    folder.join(&path.strip_prefix(&root)?.to_string_lossy()),
+                    Sourced { item, source: source.into(), is_local: false },
+                );
+            }
+            Ok(())
+        };
+        if let Err(error) = walkdir::WalkDir::new(&root)
+            .into_iter()
+            .filter_entry(|entry| entry.file_name() != ".git")
+            .try_for_each(&mut copy)
+        {
+            findings.conflict(RelPath::new(source), format!("cannot copy it: {error:#}"), None);
+        }
+    }
+
+    fn read(&self, folder: &RelPath, is_shelf: bool) -> io::Result<BTreeMap<String, Found>> {
+        let path = self.site.path(folder);
         let entries = match std::fs::read_dir(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound && !path.is_symlink() => {
                 return Ok(BTreeMap::new());
             }
             entries => entries?,
         };
-        let mut names = match self.names {
-            Some(names) => names.to_vec(),
-            None => entries
-                .filter_map(|entry| {
-                    entry.map(|entry| entry.file_name().into_string().ok()).transpose()
-                })
-                .collect::<io::Result<_>>()?,
-        };
-        names.retain(|name| !plugin_links_only || name.contains("__"));
+        let mut names = self.names.map(<[_]>::to_vec).unwrap_or_default();
+        for entry in entries.take(if self.names.is_some() { 0 } else { usize::MAX }) {
+            let entry = entry?;
+            // Among the sources themselves, a plain folder is only in the way of a skill from elsewhere.
+            let is_source = is_shelf && entry.file_type()?.is_dir();
+            let name = entry.file_name().into_string().ok();
+            names.extend(name.filter(|name| {
+                !is_source
+                    || ((self.site.is_global() || name.contains("__"))
+                        && self.skills.folders.contains_key(name))
+            }));
+        }
         let handle = File::open(&path)?;
         let look = |name: String| match rustix::fs::readlinkat(&handle, &name, Vec::new()) {
             Ok(target) => Some((name, Found::Link(target.to_string_lossy().into_owned()))),
             Err(Errno::NOENT) => None,
             Err(_) => Some((name, Found::Other)),
         };
-        Ok(if names.len() > 300 {
-            names.into_par_iter().filter_map(look).collect::<Vec<_>>().into_iter().collect()
+        let found: Vec<_> = if names.len() > 300 {
+            names.into_par_iter().filter_map(look).collect()
         } else {
             names.into_iter().filter_map(look).collect()
-        })
+        };
+        Ok(found.into_iter().collect())
     }
 }

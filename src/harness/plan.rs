@@ -1,196 +1,306 @@
 //! What a sync would do, as a value that can be shown or performed.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
 use anyhow::Result;
-use serde::Serialize;
 
-use super::ledger::Ledger;
-use super::links::{self, LinkFolder};
-use super::step::{Findings, Op, Step};
-use super::{generated, instructions, manifest};
+use super::ledger::{Ledger, Owned};
+use super::links::{LinkFolder, Skills};
+use super::site::Choices;
+use super::sources::Sources;
+use super::step::Findings;
+use super::wanted::{Dropped, Wanted};
+use super::{Outcome, Site, catalog, generated, instructions, shared};
 use crate::diagnostic::refuse;
-use crate::report::{Change, Kind, Resource, State};
-use crate::source::{Desired, RelPath, Scope, Want, layout};
+use crate::policy::approval::{Request, Verdict};
+use crate::report::{Kind, Resource, State};
+use crate::source::{RelPath, Want, files, layout};
 use crate::spec::FileKind;
 use crate::spec::manifest::HarnessId;
-use crate::text::Digest;
-
-const CLAUDE_SKILLS: &str = ".claude/skills";
-
-/// Where projections go, as patterns to watch.
-pub const OUTPUTS: &[&str] = &[".claude/skills/*", ".claude/CLAUDE.md", "CLAUDE.md", "GEMINI.md"];
 
 /// The files that a sync reads. Linking a skill does not need its content.
 pub fn wants(kind: FileKind) -> Want {
+    use FileKind::*;
     match kind {
-        FileKind::Skill | FileKind::Task | FileKind::Instructions => Want::Existence,
-        kind => Want::content_if(kind == FileKind::Manifest),
+        Skill | Task | Instructions => Want::Existence,
+        Manifest | Artifact(_) | McpServers | SharedServers | Startup | PluginManifest
+        | PluginHooks => Want::Content,
+        _ => Want::Nothing,
     }
 }
 
-pub struct Plan {
-    project: Scope,
-    findings: Findings,
+/// What to watch in a project besides its sources: where projections go, and plugins' scripts.
+pub fn watched_patterns() -> &'static [String] {
+    static PATTERNS: LazyLock<Vec<String>> = LazyLock::new(|| {
+        let places = HarnessId::ALL.iter().map(|id| &catalog::describe(*id).project);
+        let outputs = places.flat_map(|places| {
+            places
+                .outputs()
+                .map(|file| file.replace("{/}", "*").replace("{}", "*"))
+                .chain([format!("{}/*", places.skills)])
+        });
+        outputs
+            .chain([format!("{}/*/*/*", layout::PLUGINS)])
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect()
+    });
+    &PATTERNS
 }
 
-/// What a sync did, and what it had to leave.
-#[derive(Debug, Default, Serialize)]
-pub struct Applied {
-    pub changes: Vec<Change>,
-    pub conflicts: Vec<Resource>,
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Options {
+    /// Plan for this harness alone, and remove nothing.
+    pub only: Option<HarnessId>,
+    /// Take ours in a conflict, after a backup.
+    pub force: bool,
+    /// Want nothing, so that all that we wrote goes.
+    pub clean: bool,
+    /// Whether a missing `.agents` may be made. Unasked it is not, as the person may have just moved it aside.
+    pub by_request: bool,
 }
 
-impl Plan {
-    /// Plans for the projections that an edit at any of `paths` can affect. With `only`, plans for
-    /// that harness alone and removes nothing.
-    pub fn new(desired: &Desired, paths: &[RelPath], only: Option<HarnessId>) -> Result<Self> {
-        let project = &desired.scope;
-        let mut plan = Self { project: project.clone(), findings: Findings::default() };
+/// How far planning may go with what is already there.
+pub(super) struct Stance<'a> {
+    pub force: bool,
+    pub may_remove: bool,
+    pub is_cleaning: bool,
+    sources: &'a Sources,
+}
+
+impl Stance<'_> {
+    /// Whether a source could not be read, so that what came from it must stay.
+    pub(super) fn is_held(&self, source: &str, findings: &Findings) -> bool {
+        self.sources.is_broken(source)
+            || findings.conflicts.iter().any(|conflict| conflict.path.as_str() == source)
+    }
+
+    pub(super) fn leaves(&self, owned: &Owned) -> bool {
+        self.is_cleaning && owned.adopted
+    }
+}
+
+pub struct Plan<'a> {
+    pub(super) site: Site<'a>,
+    pub(super) options: Options,
+    pub(super) findings: Findings,
+    /// The ledger, if the plan covers everything rather than a few skills.
+    pub(super) ledger: Option<Ledger>,
+    harnesses: Vec<HarnessId>,
+    dropped: Vec<Dropped>,
+    sources: Sources,
+}
+
+impl<'a> Plan<'a> {
+    /// Plans for the projections that an edit at any of `paths` can affect.
+    pub fn new(site: Site<'a>, paths: &[RelPath], options: Options) -> Result<Self> {
+        let (findings, sources) = Default::default();
+        let mut plan = Self {
+            site,
+            options,
+            findings,
+            ledger: None,
+            harnesses: Vec::new(),
+            dropped: Vec::new(),
+            sources,
+        };
+        let scope = &plan.site.own.scope;
         let names = affected_skills(paths);
-        if !project.is_project()
-            || !project.is_present()
-            || names.as_ref().is_some_and(Vec::is_empty)
+        if (scope.is_project() || plan.site.is_global())
+            && scope.is_present()
+            && names.as_ref().is_none_or(|names| !names.is_empty())
         {
-            return Ok(plan);
+            plan.fill(names)?;
         }
-        let mut harnesses = manifest::harnesses(desired)?;
-        if let Some(only) = only {
-            if !harnesses.contains(&only) {
+        Ok(plan)
+    }
+
+    fn fill(&mut self, names: Option<Vec<String>>) -> Result<()> {
+        let (site, findings, options) = (&self.site, &mut self.findings, self.options);
+        let mut choices = if options.clean { Choices::default() } else { site.choices()? };
+        if let Some(only) = options.only {
+            if !choices.harnesses.contains(&only) && !site.is_global() {
                 refuse!(
                     "{only} is not among the `harnesses` in {}; add it there",
                     layout::MANIFEST
                 );
             }
-            harnesses = vec![only];
+            choices.harnesses = vec![only];
         }
-        let may_remove = only.is_none() && desired.unreadable().next().is_none();
-        let findings = &mut plan.findings;
-        findings.conflicts.extend(desired.unreadable().map(|(folder, fault)| {
-            (folder.clone(), format!("{}; nothing is removed meanwhile", fault.message))
-        }));
-
-        let skills = links::skills(desired, names.as_deref());
-        let folder = |folder| LinkFolder { project, folder, names: names.as_deref(), may_remove };
-        let for_claude = harnesses.contains(&HarnessId::ClaudeCode);
-        // The others read `.agents/skills` themselves, so they only lack the plugins' skills.
-        let for_others = harnesses.iter().any(|harness| *harness != HarnessId::ClaudeCode);
-        let resolve = |folder| crate::source::files::resolve(&project.path(folder));
-        if resolve(CLAUDE_SKILLS) == resolve(layout::SKILLS) {
-            folder(layout::SKILLS)
-                .plan(skills.iter().filter(|_| for_claude || for_others), findings);
-        } else {
-            folder(CLAUDE_SKILLS).plan(skills.iter().filter(|_| for_claude), findings);
-            folder(layout::SKILLS).plan(skills.iter().filter(|_| for_others), findings);
+        let (ledger, mut wanted) = (Ledger::load(site)?, Wanted::default());
+        // Copies are files, which only a whole plan deals with.
+        let names = names.filter(|_| !choices.copies && !ledger.no_links);
+        if names.is_none() && !options.clean {
+            self.sources = Sources::gather(site, &ledger)?;
         }
-
-        if names.is_none() {
-            let (ledger, mut wanted) = (Ledger::load(project)?, BTreeMap::new());
-            for harness in
-                harnesses.into_iter().filter(|_| desired.get(layout::INSTRUCTIONS).is_some())
-            {
-                instructions::plan(project, harness, &ledger, &mut wanted, findings);
+        for (way, desired) in site.scopes() {
+            for (folder, fault) in desired.unreadable() {
+                findings.conflict(
+                    RelPath::new(format!("{way}{folder}")),
+                    format!("{}; nothing is removed meanwhile", fault.message),
+                    None,
+                );
             }
-            generated::plan(project, wanted, &ledger, may_remove, findings);
         }
-        Ok(plan)
+        let may_remove = options.only.is_none() && (options.clean || findings.conflicts.is_empty());
+        let stance = Stance {
+            force: options.force,
+            may_remove,
+            is_cleaning: options.clean,
+            sources: &self.sources,
+        };
+
+        let skills = Skills::find(site, &ledger, names.as_deref(), &mut wanted);
+        let links = LinkFolder {
+            site,
+            skills: &skills,
+            ledger: &ledger,
+            stance: &stance,
+            names: names.as_deref(),
+            copies: choices.copies,
+        };
+        for (folder, is_read) in skill_folders(site, &choices.harnesses) {
+            let may_fill =
+                options.by_request || folder != layout::SKILLS || site.path(".agents").exists();
+            links.plan(folder, is_read && may_fill, &mut wanted, findings);
+        }
+        if names.is_some() && !findings.saw_link_as_text {
+            return Ok(());
+        } else if names.is_some() {
+            self.findings = Findings::default();
+            return self.fill(None);
+        }
+
+        self.sources.unused.iter().for_each(|(source, reason)| wanted.drop(None, source, reason));
+        for id in choices.harnesses.iter().copied() {
+            wanted.add_artifacts(site, id, &self.sources);
+            wanted.add_servers(site, id, &self.sources);
+            if !choices.without_hooks.contains(&id) {
+                wanted.add_hooks(site, id, &self.sources);
+            }
+            instructions::plan(site, id, &self.sources, &ledger, &mut wanted, findings);
+        }
+        generated::plan(site, wanted.files, &ledger, &stance, findings);
+        shared::plan(site, wanted.entries, &ledger, &stance, findings);
+        self.dropped = if options.clean { Vec::new() } else { wanted.dropped };
+        (self.ledger, self.harnesses) = (Some(ledger), choices.harnesses);
+        Ok(())
     }
 
-    pub fn changes(&self) -> Vec<Change> {
-        self.findings.steps.iter().map(|step| step.change(&self.project)).collect()
+    /// What applying it would do.
+    pub fn preview(&self) -> Outcome {
+        let root = self.site.root();
+        Outcome {
+            changes: self.findings.steps.iter().map(|step| step.change(root)).collect(),
+            ..self.outcome_without_changes()
+        }
     }
 
-    pub fn conflicts(&self) -> Vec<Resource> {
-        self.findings
-            .conflicts
-            .iter()
-            .map(|(path, reason)| self.resource(path, State::Conflict, Some(reason.clone())))
-            .collect()
+    pub(super) fn outcome_without_changes(&self) -> Outcome {
+        let conflicts = self.findings.conflicts.iter().map(|conflict| Resource {
+            diff: conflict.diff.clone(),
+            ..self.resource(conflict.path.as_str(), State::Conflict, Some(conflict.reason.clone()))
+        });
+        let broken = self.sources.broken.iter().map(|(source, fault)| {
+            self.resource(
+                source,
+                State::Invalid,
+                Some(format!("{fault}; what was projected from it stays")),
+            )
+        });
+        let withheld = self.sources.withheld.iter().map(|(request, verdict)| {
+            let (state, why) = if verdict.is_some() {
+                (State::Disabled, "you denied them")
+            } else {
+                (State::PendingApproval, "they wait for approval")
+            };
+            let reason = format!(
+                "{} are withheld: {why}; see `dorkos inbox`, or run `dorkos approve {}`",
+                request.summary, request.name
+            );
+            Resource::new(Kind::Plugin, &request.name, request.subject.clone(), state, Some(reason))
+        });
+        Outcome {
+            harnesses: self.harnesses.clone(),
+            in_sync: self.findings.in_sync.len(),
+            conflicts: conflicts.chain(broken).collect(),
+            dropped: self.dropped.clone(),
+            withheld: withheld.collect(),
+            ..Outcome::default()
+        }
     }
 
-    pub fn in_sync_count(&self) -> usize {
-        self.findings.in_sync.len()
+    /// The plugins whose hooks and servers have no yes, and the no if there was one.
+    pub fn withheld(&self) -> &[(Request, Option<Verdict>)] {
+        &self.sources.withheld
     }
 
     pub fn resources(&self) -> Vec<Resource> {
-        let in_sync =
-            self.findings.in_sync.iter().map(|path| self.resource(path, State::Active, None));
+        let in_sync = self
+            .findings
+            .in_sync
+            .iter()
+            .map(|path| self.resource(path.as_str(), State::Active, None));
         let behind = self.findings.steps.iter().map(|step| {
             self.resource(
-                &step.path,
+                step.path.as_str(),
                 State::Paused,
                 Some("out of date; run `dorkos harness sync`".into()),
             )
         });
-        in_sync.chain(behind).chain(self.conflicts()).collect()
+        let dropped = self.dropped.iter().map(|dropped| {
+            let harness = dropped.harness.map(|harness| format!("{harness}: ")).unwrap_or_default();
+            self.resource(
+                &dropped.source,
+                State::Disabled,
+                Some(format!("{harness}{}", dropped.reason)),
+            )
+        });
+        let Outcome { conflicts, withheld, .. } = self.outcome_without_changes();
+        in_sync.chain(behind).chain(conflicts).chain(withheld).chain(dropped).collect()
     }
 
-    fn resource(&self, path: &RelPath, state: State, reason: Option<String>) -> Resource {
-        Resource {
-            kind: Kind::Projection,
-            name: path.to_string(),
-            path: self.project.path(path),
-            state,
-            reason,
-        }
-    }
-
-    /// Performs every step that it can. One that fails becomes a conflict, and stops no other.
-    pub fn apply(self) -> Result<Applied> {
-        let mut applied = Applied { changes: Vec::new(), conflicts: self.conflicts() };
-        self.record(self.findings.steps.iter(), |hashes, after| hashes.extend(after))?;
-        let mut done = Vec::new();
-        for step in &self.findings.steps {
-            match step.perform(&self.project) {
-                Ok(()) => done.push(step),
-                Err(error) => applied.conflicts.push(self.resource(
-                    &step.path,
-                    State::Conflict,
-                    Some(format!("{error:#}")),
-                )),
-            }
-        }
-        self.record(done.iter().copied(), |hashes, after| *hashes = after.into_iter().collect())?;
-        applied.changes = done.iter().map(|step| step.change(&self.project)).collect();
-        Ok(applied)
-    }
-
-    /// Notes in the ledger what each file among `steps` is to hold.
-    fn record<'a>(
-        &self,
-        steps: impl Iterator<Item = &'a Step>,
-        note: impl Fn(&mut Vec<Digest>, Option<Digest>),
-    ) -> Result<()> {
-        let file = |step: &'a Step| {
-            if let Op::File { after, .. } = &step.op { Some((&step.path, after)) } else { None }
-        };
-        let files: Vec<_> = steps.filter_map(file).collect();
-        if files.is_empty() {
-            return Ok(());
-        }
-        Ledger::update(&self.project, |ledger| {
-            for (path, after) in files {
-                note(ledger.files.entry(path.clone()).or_default(), after.as_ref().map(Digest::of));
-            }
-            ledger.files.retain(|_, hashes| !hashes.is_empty());
-        })
+    pub(super) fn resource(&self, path: &str, state: State, reason: Option<String>) -> Resource {
+        Resource::new(Kind::Projection, path, self.site.path(path), state, reason)
     }
 }
 
-/// The link names that edits at `paths` can affect, or `None` if they can affect anything.
+/// Each folder that skills can be shown in, once however many names it has, and whether one of
+/// `harnesses` reads it.
+fn skill_folders(site: &Site<'_>, harnesses: &[HarnessId]) -> Vec<(&'static str, bool)> {
+    let names: BTreeSet<_> = HarnessId::ALL.iter().map(|id| site.places(*id).skills).collect();
+    let mut folders: Vec<(_, _, bool)> = Vec::new();
+    for name in names {
+        let (real, is_read) = (
+            files::resolve(&site.path(name)),
+            harnesses.iter().any(|id| site.places(*id).skills == name),
+        );
+        match folders.iter_mut().find(|(_, known, _)| *known == real) {
+            Some((.., was_read)) => *was_read |= is_read,
+            None => folders.push((name, real, is_read)),
+        }
+    }
+    folders.into_iter().map(|(name, _, is_read)| (name, is_read)).collect()
+}
+
+/// The names of the project's own skills that edits at `paths` can affect, or `None` if they can
+/// affect anything.
 fn affected_skills(paths: &[RelPath]) -> Option<Vec<String>> {
-    let mut names = Vec::new();
+    let mut names = BTreeSet::new();
     for path in paths {
         match path.parts().collect::<Vec<_>>()[..] {
-            [".agents" | ".claude", "skills", name, ..] => names.push(name.to_owned()),
-            [".dork", "plugins", package, "skills", name, ..] => {
-                names.push(format!("{package}__{name}"))
+            [".agents" | ".claude" | ".kiro", "skills", name, ..] if !name.contains("__") => {
+                names.insert(name.to_owned());
             }
-            [".dork", "flow" | "tasks" | "agent.json" | "SOUL.md" | "NOPE.md", ..] => {}
+            [
+                ".dork",
+                "flow" | "tasks" | "agent.json" | "SOUL.md" | "NOPE.md" | "MEMORY.md",
+                ..,
+            ] => {}
+            [".env"] => {}
             _ => return None,
         }
     }
-    names.sort();
-    names.dedup();
-    Some(names)
+    Some(names.into_iter().collect())
 }

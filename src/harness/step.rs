@@ -7,23 +7,50 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
+use super::ledger::Record;
 use crate::report::{Action, Change, Kind};
+use crate::source::RelPath;
 use crate::source::files::{self, Mode};
-use crate::source::{RelPath, Scope};
-use crate::text;
+
+const CHANGED: &str = "it changed during the sync, and was left; sync again";
 
 #[derive(Debug)]
 pub(super) struct Step {
     pub path: RelPath,
     pub op: Op,
+    /// Whether what is there may hold someone's work, and is saved first.
+    pub backup: bool,
 }
 
 #[derive(Debug)]
 pub(super) enum Op {
     /// Takes a link from one target to another; `None` is no link.
-    Link { before: Option<String>, after: Option<String> },
-    /// Takes a file from one content to another; `None` is no file.
-    File { before: Option<Vec<u8>>, after: Option<Vec<u8>> },
+    Link {
+        before: Option<String>,
+        after: Option<String>,
+    },
+    File(Box<FileOp>),
+    /// Clears the way of whatever is there.
+    Clear(&'static str),
+}
+
+/// Takes a file from one content to another; `None` is no file.
+#[derive(Debug)]
+pub(super) struct FileOp {
+    pub before: Option<Vec<u8>>,
+    pub after: Option<Vec<u8>>,
+    pub mode: Mode,
+    /// What is ours in it afterwards.
+    pub record: Record,
+    pub detail: String,
+    pub diff: String,
+}
+
+#[derive(Debug)]
+pub(super) struct Conflict {
+    pub path: RelPath,
+    pub reason: String,
+    pub diff: Option<String>,
 }
 
 /// What planning found, for all kinds of projection.
@@ -32,84 +59,101 @@ pub(super) struct Findings {
     pub steps: Vec<Step>,
     pub in_sync: Vec<RelPath>,
     /// Someone else's work stands where ours should.
-    pub conflicts: Vec<(RelPath, String)>,
+    pub conflicts: Vec<Conflict>,
+    /// Files that need no change, though the ledger does.
+    pub records: Vec<(RelPath, Record)>,
+    /// Files that name this machine's paths, and so must not be committed.
+    pub local: Vec<RelPath>,
+    /// Whether a link was found checked out as text.
+    pub saw_link_as_text: bool,
+}
+
+impl Findings {
+    pub(super) fn conflict(
+        &mut self,
+        path: RelPath,
+        reason: impl Into<String>,
+        diff: Option<String>,
+    ) {
+        self.conflicts.push(Conflict { path, reason: reason.into(), diff });
+    }
+
+    pub(super) fn step(&mut self, path: RelPath, op: Op, backup: bool) {
+        self.steps.push(Step { path, op, backup });
+    }
 }
 
 impl Step {
-    pub(super) fn change(&self, project: &Scope) -> Change {
-        let (exists, stays, detail, diff) = match &self.op {
-            Op::Link { before, after } => {
-                let detail =
-                    after.as_ref().map_or("link that is no longer needed".into(), |target| {
-                        format!("link to {target}")
-                    });
-                (before.is_some(), after.is_some(), detail, None)
-            }
-            Op::File { before, after } => {
-                let [old, new] = [before, after]
-                    .map(|bytes| String::from_utf8_lossy(bytes.as_deref().unwrap_or_default()));
-                let detail = if after.is_some() {
-                    "generated file"
-                } else {
-                    "generated file that is no longer needed"
-                };
-                (before.is_some(), after.is_some(), detail.into(), Some(text::diff(&old, &new)))
-            }
+    pub(super) fn action(&self) -> Action {
+        let (exists, stays) = match &self.op {
+            Op::Link { before, after } => (before.is_some(), after.is_some()),
+            Op::File(file) => (file.before.is_some(), file.after.is_some()),
+            Op::Clear(_) => (true, false),
         };
-        let action = match (exists, stays) {
+        match (exists, stays) {
             (false, _) => Action::Create,
             (true, true) => Action::Update,
             (true, false) => Action::Remove,
+        }
+    }
+
+    pub(super) fn change(&self, root: &Path) -> Change {
+        let (detail, diff) = match &self.op {
+            Op::Link { after: Some(target), .. } => (format!("link to {target}"), None),
+            Op::Link { after: None, .. } => ("link that is no longer needed".into(), None),
+            Op::File(file) => {
+                (file.detail.clone(), Some(file.diff.clone()).filter(|diff| !diff.is_empty()))
+            }
+            Op::Clear(what) => ((*what).into(), None),
         };
+        let detail = if self.backup { detail + ", after a backup" } else { detail };
         Change {
-            action,
+            action: self.action(),
             kind: Kind::Projection,
             name: self.path.to_string(),
-            path: project.path(&self.path),
+            path: root.join(&self.path),
             detail,
             diff,
         }
     }
 
-    pub(super) fn perform(&self, project: &Scope) -> Result<()> {
-        const CHANGED: &str = "it changed during the sync, and was left; sync again";
-        let path = project.path(&self.path);
+    pub(super) fn perform(&self, root: &Path) -> Result<()> {
+        let path = root.join(&self.path);
         match &self.op {
-            Op::Link { before, after } => {
-                let leads_to = |target: &str| {
-                    fs::read_link(&path).is_ok_and(|found| found == Path::new(target))
-                };
-                if before.as_deref().is_some_and(leads_to) {
-                    fs::remove_file(&path).or_else(|error| {
-                        if files::is_absent(&error) { Ok(()) } else { Err(error) }
+            Op::Clear(_) => files::remove_tree(&path)?,
+            Op::Link { before, after } => relink(&path, before.as_deref(), after.as_deref())?,
+            Op::File(file) => match &file.after {
+                Some(after) => {
+                    files::update(&path, file.mode, |found| {
+                        ensure!(found == file.before.as_deref() || found == Some(after), CHANGED);
+                        Ok(Some(after.clone()))
                     })?;
                 }
-                let Some(target) = after else { return Ok(()) };
-                match std::os::unix::fs::symlink(target, &path) {
-                    Err(error) if error.kind() == ErrorKind::NotFound => {
-                        fs::create_dir_all(project.path(self.path.parent()))?;
-                        std::os::unix::fs::symlink(target, &path)
-                            .or_else(|error| if leads_to(target) { Ok(()) } else { Err(error) })?;
-                    }
-                    Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                        ensure!(leads_to(target), CHANGED)
-                    }
-                    made => made?,
+                None => {
+                    ensure!(
+                        files::read_bytes(&path, u64::MAX)?
+                            .is_none_or(|found| Some(found) == file.before),
+                        CHANGED
+                    );
+                    files::remove_tree(&path)?;
                 }
-            }
-            Op::File { before, after: Some(after) } => {
-                files::update(&path, Mode::Shared, |found| {
-                    ensure!(found == before.as_deref() || found == Some(after), CHANGED);
-                    Ok(Some(after.clone()))
-                })?;
-            }
-            Op::File { before, after: None } => {
-                if let Some(found) = files::read_bytes(&path, u64::MAX)? {
-                    ensure!(Some(found) == *before, CHANGED);
-                    fs::remove_file(&path)?;
-                }
-            }
+            },
         }
         Ok(())
     }
+}
+
+fn relink(path: &Path, before: Option<&str>, after: Option<&str>) -> Result<()> {
+    let leads_to = |target: &str| fs::read_link(path).is_ok_and(|found| found == Path::new(target));
+    if before.is_some_and(leads_to) {
+        files::remove_tree(path)?;
+    }
+    let Some(target) = after else { return Ok(()) };
+    match std::os::unix::fs::symlink(target, path) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+            ensure!(leads_to(target), CHANGED)
+        }
+        made => made?,
+    }
+    Ok(())
 }

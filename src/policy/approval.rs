@@ -15,7 +15,7 @@ use crate::text::Digest;
 words! {
     Verdict { Approved = "approved", Denied = "denied" }
 
-    SubjectKind { Task = "task", Startup = "startup" }
+    SubjectKind { Task = "task", Startup = "startup", Plugin = "plugin" }
 }
 
 /// One version of one thing that needs a yes.

@@ -9,6 +9,7 @@ use super::Actor;
 use crate::context::Context;
 use crate::diagnostic::refuse;
 use crate::settings::edit::{self, Key};
+use crate::source::json_edit::JsonFile;
 use crate::spec::config;
 
 const ACKNOWLEDGED_AT: &[&str] = &["ui", "autonomyAcknowledgedAt"];
@@ -26,27 +27,28 @@ pub fn set(ctx: &Context, actor: Actor, key: &Key<'_>, value: Option<&Value>) ->
         actor.require_person(&format!("change `{}`", key.parts.join(".")))?;
     }
     edit::change(&ctx.home, |file| {
-        let full_stops = || {
+        let full_stops = |file: &JsonFile| {
             TRUST_STOPS
                 .iter()
                 .filter(|stop| file.get(stop).is_some_and(|stop| stop == "autonomy"))
                 .collect::<Vec<_>>()
         };
-        let is_acknowledged = || file.get(ACKNOWLEDGED_AT).is_some_and(|at| !at.is_null());
-        let (full_before, was_acknowledged) = (full_stops(), is_acknowledged());
+        let is_acknowledged =
+            |file: &JsonFile| file.get(ACKNOWLEDGED_AT).is_some_and(|at| !at.is_null());
+        let (full_before, was_acknowledged) = (full_stops(file), is_acknowledged(file));
         match value {
             Some(value) => file.set(&key.parts, value)?,
             None => file.remove(&key.parts),
         }
-        if !is_acknowledged() {
-            if full_stops().iter().any(|stop| !full_before.contains(stop)) {
+        if !is_acknowledged(file) {
+            if full_stops(file).iter().any(|stop| !full_before.contains(stop)) {
                 refuse!(
                     "Full autonomy needs your confirmation first; run `dorkos config acknowledge-autonomy`"
                 );
             }
             // The acknowledgement is what allowed those defaults, so they go with it.
             if was_acknowledged {
-                full_stops().into_iter().for_each(|stop| file.remove(stop));
+                full_stops(file).into_iter().for_each(|stop| file.remove(stop));
             }
         }
         Ok(())
@@ -59,7 +61,7 @@ pub fn acknowledge_autonomy(ctx: &Context, actor: Actor) -> Result<()> {
         .map(drop)
 }
 
-pub fn reset_all(ctx: &Context, actor: Actor) -> Result<PathBuf> {
+pub fn reset_all(ctx: &Context, actor: Actor) -> Result<(PathBuf, bool)> {
     actor.require_person("reset all settings")?;
     edit::reset_all(ctx)
 }

@@ -41,8 +41,10 @@ fn read(view: &View, folder: &Path) -> Vec<Result<Request, String>> {
             };
             let name = "../".repeat(level) + file;
             match loaded.spec {
-                Some(Spec::Startup(code)) => found
-                    .extend(code.0.map(|content| Ok(request(name, original.join(file), content)))),
+                Some(Spec::Startup(code)) => found.extend(
+                    code.approved_text()
+                        .map(|content| Ok(request(name, original.join(file), content))),
+                ),
                 _ => found.push(Err(format!(
                     "what {name} starts cannot be checked: {}",
                     loaded.fault().unwrap_or_default()

@@ -9,8 +9,10 @@ use super::Workspace;
 use crate::policy::approval::{self, Request, SubjectKind, Verdict};
 use crate::policy::{Actor, startup};
 use crate::schedule::{self, Task};
-use crate::source::Scope;
-use crate::{secret, text};
+use crate::source::{Scope, Want};
+use crate::spec::FileKind;
+use crate::store::Store;
+use crate::{harness, secret, text};
 
 /// One entry, as it is shown.
 #[derive(Debug, Serialize)]
@@ -46,23 +48,24 @@ impl Subject {
     }
 
     pub fn entry(&self, workspace: &Workspace<'_>) -> Result<Entry> {
-        let request = &self.request;
-        let approved = approval::last_approved(&workspace.store, &request.subject)?;
-        let diff = text::diff(&approved.unwrap_or_default(), &request.content);
-        Ok(Entry {
-            id: request.id(),
-            kind: request.kind,
-            subject: request.name.clone(),
-            summary: request.summary.clone(),
-            path: request.subject.clone(),
-            digest: request.digest(),
-            diff: if request.kind == SubjectKind::Startup {
-                secret::mask_definitions(&diff)
-            } else {
-                diff
-            },
-        })
+        entry(&workspace.store, &self.request)
     }
+}
+
+pub fn entry(store: &Store, request: &Request) -> Result<Entry> {
+    let approved = approval::last_approved(store, &request.subject)?.unwrap_or_default();
+    let [old, new] = [&approved, &request.content].map(|text| {
+        if request.kind == SubjectKind::Task { text.clone() } else { secret::mask_for_review(text) }
+    });
+    Ok(Entry {
+        id: request.id(),
+        kind: request.kind,
+        subject: request.name.clone(),
+        summary: request.summary.clone(),
+        path: request.subject.clone(),
+        digest: request.digest(),
+        diff: text::diff(&old, &new),
+    })
 }
 
 /// Records one answer for all of `subjects`, and returns what was answered.
@@ -80,12 +83,17 @@ pub fn decide(
     workspace.store.atomically(|| subjects.iter().map(decide).collect())
 }
 
+fn wants(kind: FileKind) -> Want {
+    if schedule::wants(kind) == Want::Content { Want::Content } else { harness::wants(kind) }
+}
+
 fn subjects(workspace: &Workspace<'_>, with_decided: bool) -> Result<Vec<Subject>> {
     let mut subjects: Vec<Subject> = Vec::new();
-    for view in workspace.views(schedule::wants) {
+    for view in workspace.views(wants) {
         let tasks = workspace.tasks_in(&view)?;
         // Where nothing runs unattended, a project's hooks are between the person and their agent CLI.
-        for request in startup::requests(&view).into_iter().filter(|_| !tasks.is_empty()) {
+        let startup = startup::requests(&view).into_iter().filter(|_| !tasks.is_empty());
+        for request in startup.chain(harness::plugin_requests(&view.desired)) {
             let undecided = approval::verdict(
                 &workspace.store,
                 view.trusted,

@@ -4,8 +4,9 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::history;
-use crate::context::Context;
+use crate::context::{Backups, Context};
 use crate::policy::View;
+use crate::policy::approval::{self, Request};
 use crate::report::{Change, Kind, Resource, State};
 use crate::schedule::Arming;
 use crate::source::{RelPath, layout};
@@ -15,7 +16,7 @@ use crate::{flow, harness, schedule};
 pub struct Pass<'a> {
     view: &'a View,
     /// A project whose projections cannot be planned still has its tasks reconciled.
-    pub harness: Result<harness::Plan, Resource>,
+    pub harness: Result<Option<harness::Plan<'a>>, Resource>,
     pub schedule: schedule::Plan,
     pub flow: flow::Plan,
 }
@@ -28,6 +29,13 @@ pub struct Report {
 }
 
 impl Report {
+    fn of_projections(outcome: Result<Option<harness::Outcome>, Resource>) -> Self {
+        match outcome.map(Option::unwrap_or_default) {
+            Ok(outcome) => Self { changes: outcome.changes, problems: outcome.conflicts },
+            Err(held) => Self { changes: Vec::new(), problems: vec![held] },
+        }
+    }
+
     pub fn extend(&mut self, other: Self) {
         self.changes.extend(other.changes);
         self.problems.extend(other.problems);
@@ -41,10 +49,20 @@ pub struct Applied {
 
 impl<'a> Pass<'a> {
     /// Plans for whatever an edit at any of `paths` can affect.
-    pub fn plan(ctx: &Context, store: &Store, view: &'a View, paths: &[RelPath]) -> Result<Self> {
+    pub fn plan(
+        ctx: &'a Context,
+        store: &'a Store,
+        view: &'a View,
+        paths: &[RelPath],
+    ) -> Result<Self> {
+        let consent = |request: &Request| {
+            approval::verdict(store, view.trusted, &request.subject, &request.digest())
+        };
+        let site = harness::Site::project(&ctx.home, ctx.env(), &view.desired, Box::new(consent));
         Ok(Self {
             view,
-            harness: harness::Plan::new(&view.desired, paths, None)
+            harness: harness::Plan::new(site, paths, harness::Options::default())
+                .map(Some)
                 .map_err(|error| held_projections(view, &error)),
             schedule: schedule::Plan::new(ctx, store, view, paths)?,
             flow: flow::Plan::new(store, view, paths)?,
@@ -52,15 +70,17 @@ impl<'a> Pass<'a> {
     }
 
     /// Leaves the projections out, as `harness.autoSync: false` asks of the daemon.
-    pub fn without_projections(self) -> Result<Self> {
-        Ok(Self { harness: Ok(harness::Plan::new(&self.view.desired, &[], None)?), ..self })
+    pub fn without_projections(self) -> Self {
+        Self { harness: Ok(None), ..self }
     }
 
     pub fn report(&self) -> Report {
-        let mut report = match &self.harness {
-            Ok(plan) => Report { changes: plan.changes(), problems: plan.conflicts() },
-            Err(held) => Report { changes: Vec::new(), problems: vec![held.clone()] },
-        };
+        let mut report = Report::of_projections(
+            self.harness
+                .as_ref()
+                .map(|plan| plan.as_ref().map(harness::Plan::preview))
+                .map_err(Clone::clone),
+        );
         report.extend(self.report_without_projections());
         report
     }
@@ -76,13 +96,12 @@ impl<'a> Pass<'a> {
     pub fn apply(self, ctx: &Context, store: &Store) -> Result<Applied> {
         let (view, rest) = (self.view, self.report_without_projections());
         // Projections go first: a person who has just saved is waiting for them.
-        let mut report = match self
-            .harness
-            .and_then(|plan| plan.apply().map_err(|error| held_projections(view, &error)))
-        {
-            Ok(applied) => Report { changes: applied.changes, problems: applied.conflicts },
-            Err(held) => Report { changes: Vec::new(), problems: vec![held] },
+        let apply = |plan: harness::Plan<'_>| {
+            plan.apply(&Backups::new(&ctx.home, ctx.now(), "sync"))
+                .map_err(|error| held_projections(view, &error))
         };
+        let mut report =
+            Report::of_projections(self.harness.and_then(|plan| plan.map(apply).transpose()));
         report.extend(rest);
         let armings = self.schedule.apply(store)?;
         self.flow.apply(store)?;
@@ -93,11 +112,11 @@ impl<'a> Pass<'a> {
 
 fn held_projections(view: &View, error: &anyhow::Error) -> Resource {
     let reason = Some(format!("projections are left as they are: {error:#}"));
-    Resource {
-        kind: Kind::Projection,
-        name: "all".into(),
-        path: view.scope().path(layout::MANIFEST),
-        state: State::Invalid,
+    Resource::new(
+        Kind::Projection,
+        "all",
+        view.scope().path(layout::MANIFEST),
+        State::Invalid,
         reason,
-    }
+    )
 }

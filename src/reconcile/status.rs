@@ -12,6 +12,7 @@ use crate::report::{Kind, Resource, State};
 use crate::schedule::Task;
 use crate::source::desired::File;
 use crate::source::{RelPath, Scope, Want, layout};
+use crate::spec::artifact::ArtifactKind;
 use crate::spec::{FileKind, Spec};
 
 #[derive(Debug, Serialize)]
@@ -68,12 +69,14 @@ fn resources(workspace: &Workspace<'_>, view: &View) -> Result<Vec<Resource>> {
         .chain(view.git_fault.clone())
         .chain(view.desired.unreadable().map(|(_, fault)| fault.summary()));
     let mut resources: Vec<_> = faults
-        .map(|reason| Resource {
-            kind: Kind::Project,
-            name: scope.name().into(),
-            path: scope.root().into(),
-            state: State::Invalid,
-            reason: Some(reason),
+        .map(|reason| {
+            Resource::new(
+                Kind::Project,
+                scope.name(),
+                scope.root().into(),
+                State::Invalid,
+                Some(reason),
+            )
         })
         .collect();
 
@@ -96,10 +99,13 @@ fn resources(workspace: &Workspace<'_>, view: &View) -> Result<Vec<Resource>> {
             Some(Spec::FlowItem(_)) => (State::Active, pass.flow.standing_of(&name)),
             Some(_) => (State::Active, None),
         };
-        resources.push(Resource { kind, name, path: scope.path(path), state, reason });
+        resources.push(Resource::new(kind, name, scope.path(path), state, reason));
     }
     resources.extend(pass.schedule.tasks().map(Task::resource));
-    resources.extend(pass.harness.map_or_else(|held| vec![held], |plan| plan.resources()));
+    resources.extend(pass.harness.map_or_else(
+        |held| vec![held],
+        |plan| plan.iter().flat_map(crate::harness::Plan::resources).collect(),
+    ));
     Ok(resources)
 }
 
@@ -114,6 +120,10 @@ fn identify(path: &RelPath, file: &File) -> Option<(Kind, String)> {
             if let Some(Spec::Agent(agent)) = file.spec() { &agent.name } else { path.name() },
         ),
         FileKind::Soul | FileKind::Nope => if_broken(Kind::Agent)?,
+        FileKind::Artifact(ArtifactKind::Rule) => (Kind::Rule, layout::artifact_name(path)),
+        FileKind::Artifact(ArtifactKind::Command) => (Kind::Command, layout::artifact_name(path)),
+        FileKind::Artifact(ArtifactKind::Subagent) => (Kind::Subagent, layout::artifact_name(path)),
+        FileKind::McpServers | FileKind::SharedServers => (Kind::Mcp, path.name()),
         FileKind::Manifest => (Kind::Harness, path.name()),
         FileKind::Instructions | FileKind::Startup => if_broken(Kind::Harness)?,
         FileKind::PluginManifest => (Kind::Plugin, layout::package_of(path)?),
@@ -121,6 +131,7 @@ fn identify(path: &RelPath, file: &File) -> Option<(Kind, String)> {
         FileKind::Extension => (Kind::Extension, layout::skill_name(path)),
         FileKind::FlowConfig => (Kind::Flow, path.name()),
         FileKind::FlowProject => if_broken(Kind::Flow)?,
+        FileKind::Misplaced => return None,
         FileKind::FlowItem => (Kind::Item, path.stem()),
     };
     Some((kind, name.to_owned()))

@@ -27,7 +27,10 @@ impl<'a> Workspace<'a> {
         others: impl IntoIterator<Item = Scope>,
     ) -> Result<Self> {
         let scopes = crate::project::scopes(ctx, current.iter().cloned().chain(others));
-        Ok(Self { ctx, store: Store::open(ctx)?, scopes, current })
+        let store = Store::open(ctx)?;
+        // Otherwise a run whose owner was killed would show as running until a daemon starts.
+        schedule::end_orphaned_runs(ctx, &store)?;
+        Ok(Self { ctx, store, scopes, current })
     }
 
     pub fn views(&self, want: fn(FileKind) -> Want) -> impl Iterator<Item = View> {

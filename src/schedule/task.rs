@@ -105,13 +105,7 @@ impl Task {
     }
 
     pub fn resource(&self) -> Resource {
-        Resource {
-            kind: Kind::Task,
-            name: self.name().into(),
-            path: self.path(),
-            state: self.state,
-            reason: self.reason.clone(),
-        }
+        Resource::new(Kind::Task, self.name(), self.path(), self.state, self.reason.clone())
     }
 
     /// Reads the file again, with its prompt.

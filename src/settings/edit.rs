@@ -23,6 +23,14 @@ pub struct Key<'a> {
 }
 
 impl<'a> Key<'a> {
+    /// Whether its value is a path, which must not depend on the folder that it was typed in.
+    pub fn holds_path(&self) -> bool {
+        matches!(
+            self.parts.last().copied(),
+            Some("cwd" | "boundary" | "binaryPath" | "defaultAccount")
+        )
+    }
+
     pub fn parse(dotted: &'a str) -> Result<Self> {
         let mut key =
             Self { parts: Vec::new(), pointer: String::new(), described: config::SCHEMA.json() };
@@ -69,34 +77,43 @@ pub fn set_up_home(home: &Home) -> Result<()> {
 }
 
 /// Applies `change` to config.json and saves the result if it loads. Returns whether it changed.
-pub fn change(home: &Home, change: impl FnOnce(&JsonFile) -> Result<()>) -> Result<bool> {
+pub fn change(home: &Home, change: impl FnOnce(&mut JsonFile) -> Result<()>) -> Result<bool> {
     set_up_home(home)?;
     let path = home.config_file();
     files::update_text(&path, Mode::Private, |before| {
         let before = before.unwrap_or(EMPTY_FILE);
-        let file = JsonFile::parse(before)
+        let mut file = JsonFile::parse(before)
             .map_err(|_| Invalid(super::check(&path, before).diagnostics))?;
-        change(&file)?;
+        change(&mut file)?;
         let after = file.text();
-        super::check(&path, &after).into_result()?;
+        if let Err(invalid) = super::check(&path, &after).into_result() {
+            // A fault that was there before has a line to show; one in the new value has none.
+            super::check(&path, before).into_result()?;
+            let errors = invalid.0.iter().filter(|found| found.is_error()).map(|found| {
+                format!("{} ({})", found.message, found.help.as_deref().unwrap_or_default())
+            });
+            refuse!("nothing was changed: {}", errors.collect::<Vec<_>>().join("; "));
+        }
         Ok(after)
     })
 }
 
-/// Puts every setting back to its default, and returns where the old file was saved. The list of
-/// projects is no setting, and stays.
-pub fn reset_all(ctx: &crate::context::Context) -> Result<std::path::PathBuf> {
+/// Puts every setting back to its default. The list of projects is no setting, and stays if it can
+/// be read. Returns where the old file was saved, and whether it could be read.
+pub fn reset_all(ctx: &crate::context::Context) -> Result<(std::path::PathBuf, bool)> {
+    let mut was_readable = true;
     set_up_home(&ctx.home)?;
     let stamp = ctx.now().strftime("%Y%m%d-%H%M%S%.3f");
     let backup = ctx.home.private_folder("backups")?.join(format!("config-{stamp}.json"));
     files::update(&ctx.home.config_file(), Mode::Private, |before| {
         files::update(&backup, Mode::Private, |_| Ok(before.map(Vec::from)))?;
-        let fresh = JsonFile::parse(EMPTY_FILE)?;
+        let mut fresh = JsonFile::parse(EMPTY_FILE)?;
         let old = before.and_then(|bytes| JsonFile::parse(str::from_utf8(bytes).ok()?).ok());
+        was_readable = old.is_some();
         if let Some(projects) = old.and_then(|old| old.get(&["projects"])) {
             fresh.set(&["projects"], &projects)?;
         }
         Ok(Some(fresh.text().into_bytes()))
     })?;
-    Ok(backup)
+    Ok((backup, was_readable))
 }

@@ -180,21 +180,24 @@ impl Settings {
         text: &str,
         is_ours: impl Fn(&str) -> bool,
     ) -> Environment {
-        let mut variables = Environment::default();
-        for entry in dotenvy::from_read_iter(text.trim_start_matches('\u{feff}').as_bytes()) {
-            match entry {
-                Ok((name, value)) if is_ours(&name) => variables.set(&name, value),
-                // The error quotes the line, which may hold a secret, so only its number is shown.
-                Err(dotenvy::Error::LineParse(part, _)) => {
-                    let part = part.lines().next().unwrap_or_default().trim();
-                    let found = text.lines().zip(1..).find(|(line, _)| line.contains(part));
-                    if let Some((_, number)) = found.filter(|(line, _)| {
-                        is_ours(line.split('=').next().unwrap_or_default().trim())
-                    }) {
-                        self.notes.push(format!("skipped line {number} of {}: write NAME=value, with quotes around spaces", path.display()));
-                    }
-                }
-                _ => {}
+        // A line at a time, since one stray quote would swallow the rest. Those that parse stay in
+        // front of the next, which may refer to them.
+        let (mut parsed, mut variables) = (String::new(), Environment::default());
+        for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
+            let name = line
+                .split('=')
+                .next()
+                .unwrap_or_default()
+                .trim()
+                .trim_start_matches("export ")
+                .trim();
+            if !is_ours(name) || name.is_empty() || name.starts_with('#') {
+                continue;
+            }
+            match dotenvy::from_read_iter(format!("{parsed}{line}\n").as_bytes()).collect::<Result<Vec<_>, _>>() {
+                Ok(all) => (parsed, variables) = (format!("{parsed}{line}\n"), all.into_iter().collect()),
+                // The error quotes the line, which may hold a secret.
+                Err(_) => self.notes.push(format!("skipped line {number} of {}: write NAME=value on one line, with quotes around spaces", path.display())),
             }
         }
         variables

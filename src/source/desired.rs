@@ -1,8 +1,8 @@
 //! Everything that one scope declares, loaded and checked, and kept current a path at a time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Bound;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
@@ -118,10 +118,11 @@ impl Desired {
 
     fn read(&self, file: &RelPath, kind: FileKind) -> Option<File> {
         let path = self.scope.path(file);
-        if kind == FileKind::Skill && is_plugin_link(file, &path) {
+        if kind == FileKind::Skill && self.shows_plugin_skill(file, &path) {
             return None;
         }
-        let found = if (self.want)(kind) == Want::Existence {
+        // A plugin's skills are few, and one could claim another's name.
+        let found = if (self.want)(kind) == Want::Existence && layout::package_of(file).is_none() {
             let listed = File {
                 kind,
                 loaded: Loaded { spec: Some(Spec::Unread), diagnostics: Vec::new() },
@@ -132,9 +133,24 @@ impl Desired {
         } else {
             load_file(kind, &path)
         };
-        found.or_else(|| {
-            matches!(kind, FileKind::Skill | FileKind::Task).then(|| misnamed_skill(kind, &path))?
-        })
+        found.or_else(|| near_miss(kind, &path))
+    }
+
+    /// Whether a skill folder is just the link, or the copy, that shows a plugin's skill to the harnesses.
+    fn shows_plugin_skill(&self, file: &RelPath, path: &Path) -> bool {
+        let Some((package, name)) = layout::skill_name(file)
+            .split_once("__")
+            .filter(|_| layout::package_of(file).is_none())
+        else {
+            return false;
+        };
+        let plugin = self.scope.path(self.scope.plugins()).join(package);
+        let is_link_to_plugin =
+            |target: std::path::PathBuf| target.iter().any(|part| part == "plugins");
+        path.parent().and_then(|folder| folder.read_link().ok()).is_some_and(is_link_to_plugin)
+            || ["skills", ".dork/tasks"]
+                .iter()
+                .any(|folder| plugin.join(folder).join(name).exists())
     }
 
     pub fn get(&self, file: &str) -> Option<&File> {
@@ -169,7 +185,41 @@ impl Desired {
             .values()
             .flat_map(|file| &file.loaded.diagnostics)
             .chain(self.unreadable.values());
-        own.cloned().chain(self.flow_config_clash()).collect()
+        own.cloned().chain(self.flow_config_clash()).chain(self.unknown_relations()).collect()
+    }
+
+    /// The tracker's items, by their id in lower case, since people type ids in any case.
+    pub fn item_ids(&self) -> HashMap<String, &str> {
+        self.under(layout::FLOW_ITEMS)
+            .map(|(path, _)| (path.stem().to_lowercase(), path.stem()))
+            .collect()
+    }
+
+    fn unknown_relations(&self) -> Vec<Diagnostic> {
+        let (ids, mut found) = (self.item_ids(), Vec::new());
+        for (path, file) in self.under(layout::FLOW_ITEMS) {
+            let Some(Spec::FlowItem(item)) = file.spec() else { continue };
+            for id in item
+                .blocked_by
+                .iter()
+                .chain(&item.blocks)
+                .filter(|id| item.state.is_open() && !ids.contains_key(&id.to_lowercase()))
+            {
+                let text =
+                    files::read_text(&self.scope.path(path)).ok().flatten().unwrap_or_default();
+                let span = text.find(id.as_str()).map_or(0..0, |at| at..at + id.len());
+                let warning = Diagnostic::new(
+                    Severity::Warning,
+                    &self.scope.path(path),
+                    "unknown-item",
+                    format!("there is no item `{id}`"),
+                );
+                found.push_mut(warning.at(&text, span)).help(
+                    "correct the id or remove it; an item that is blocked by it waits until then",
+                );
+            }
+        }
+        found
     }
 
     /// Flow's dials: the defaults, then `config.json`, then `config.local.json`.
@@ -228,25 +278,42 @@ pub fn unreadable(path: &Path, error: &std::io::Error) -> Diagnostic {
     fault
 }
 
-/// Whether a skill folder is just the link that shows a plugin's skill to the harnesses.
-fn is_plugin_link(file: &RelPath, path: &Path) -> bool {
-    let target = || path.parent()?.read_link().ok();
-    layout::skill_name(file).contains("__")
-        && target().is_some_and(|target| {
-            target.starts_with("../../.dork/plugins") || target.starts_with("../plugins")
-        })
-}
-
-/// `skill.md` works on a Mac and nowhere else, which is worth an error rather than silence.
-fn misnamed_skill(kind: FileKind, path: &Path) -> Option<File> {
-    let mut entries = std::fs::read_dir(path.parent()?).ok()?.flatten();
-    let misnamed = entries.find(|entry| entry.file_name().eq_ignore_ascii_case("SKILL.md"))?.path();
-    let mut fault = Diagnostic::new(
-        Severity::Error,
-        &misnamed,
-        "misnamed-file",
-        "agents look for SKILL.md, in exactly that case",
-    );
-    fault.help("rename the file to SKILL.md");
-    Some(File { kind, loaded: Loaded::failed(fault), is_task: kind == FileKind::Task })
+/// What stands near a file that is not there, and deserves a word rather than silence.
+fn near_miss(kind: FileKind, path: &Path) -> Option<File> {
+    let is_skill = matches!(kind, FileKind::Skill | FileKind::Task);
+    if !is_skill && !matches!(kind, FileKind::Soul | FileKind::Nope) {
+        return None;
+    }
+    let (folder, name) = (path.parent()?, path.file_name()?);
+    let siblings: Vec<_> = std::fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+        .collect();
+    // `skill.md` works on a Mac and nowhere else.
+    if let Some(misnamed) = siblings
+        .iter()
+        .find(|sibling| sibling.file_name().is_some_and(|own| own.eq_ignore_ascii_case(name)))
+    {
+        let mut fault = Diagnostic::new(
+            Severity::Error,
+            misnamed,
+            "misnamed-file",
+            format!("this is looked for as {}, in exactly that case", name.display()),
+        );
+        fault.help(format!("rename it to {}", name.display()));
+        return Some(File { kind, loaded: Loaded::failed(fault), is_task: kind == FileKind::Task });
+    }
+    // `skills/NAME.md`, or `skills/GROUP/NAME/SKILL.md`.
+    let has_frontmatter = |path: &PathBuf| {
+        files::read_text(path).is_ok_and(|text| text.is_some_and(|text| text.starts_with("---")))
+    };
+    let misplaced = siblings
+        .iter()
+        .map(|sibling| sibling.join(name))
+        .chain([folder.to_owned()])
+        .filter(|_| is_skill)
+        .find(has_frontmatter)?;
+    load_file(FileKind::Misplaced, &misplaced)
 }

@@ -1,5 +1,6 @@
 //! Bounded reads and atomic writes.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
@@ -9,6 +10,7 @@ use anyhow::{Context, Result};
 use rustix::fs::OFlags;
 
 use crate::spec::MAX_FILE_BYTES;
+use crate::text::Digest;
 
 /// The mode of a new file, before the umask.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -147,6 +149,57 @@ fn replace(path: &Path, content: &[u8], mode: Mode) -> io::Result<()> {
         fs::rename(&staged, path)
     })();
     written.inspect_err(|_| drop(fs::remove_file(&staged)))
+}
+
+/// Copies a file, a link or a whole folder, with modes and links as they are.
+pub fn copy_tree(from: &Path, to: &Path) -> Result<()> {
+    for entry in walkdir::WalkDir::new(from).follow_root_links(false) {
+        let entry = entry?;
+        let copy: PathBuf = to.join(entry.path().strip_prefix(from)?).components().collect();
+        fs::create_dir_all(if entry.file_type().is_dir() {
+            &copy
+        } else {
+            copy.parent().unwrap_or(to)
+        })?;
+        if entry.file_type().is_symlink() {
+            std::os::unix::fs::symlink(entry.path().read_link()?, &copy)?;
+        } else if entry.file_type().is_file() {
+            fs::copy(entry.path(), &copy)
+                .with_context(|| format!("cannot copy {}", entry.path().display()))?;
+        }
+    }
+    Ok(())
+}
+
+/// The hash of each file in a folder, and of each link's target, by its path there.
+pub fn hashes(folder: &Path) -> Result<BTreeMap<String, Digest>> {
+    let mut hashes = BTreeMap::new();
+    for entry in walkdir::WalkDir::new(folder).min_depth(1) {
+        let entry = entry?;
+        let content = match entry.file_type() {
+            kind if kind.is_symlink() => {
+                entry.path().read_link()?.into_os_string().into_encoded_bytes()
+            }
+            kind if kind.is_file() => fs::read(entry.path())
+                .with_context(|| format!("cannot read {}", entry.path().display()))?,
+            _ => continue,
+        };
+        hashes.insert(
+            entry.path().strip_prefix(folder)?.to_string_lossy().into_owned(),
+            Digest::of(content),
+        );
+    }
+    Ok(hashes)
+}
+
+/// Removes a file, a link or a whole folder, if it is there.
+pub fn remove_tree(path: &Path) -> io::Result<()> {
+    let removed = if path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+        fs::remove_dir_all(path)
+    } else {
+        fs::remove_file(path)
+    };
+    removed.or_else(|error| if is_absent(&error) { Ok(()) } else { Err(error) })
 }
 
 #[cfg(test)]

@@ -1,99 +1,307 @@
-//! Changes single values in a JSON file, and keeps its comments, order and layout.
+//! Changes single values in a JSON file by adding or cutting bytes, so that all others stay and
+//! removing what was added gives the file back. The parser's own editor reflows what it touches.
 
-use anyhow::{Context, Result};
-use jsonc_parser::cst::{CstArray, CstInputValue, CstObject, CstRootNode};
+use std::ops::Range;
+
+use anyhow::{Context, Result, ensure};
+use jsonc_parser::common::Ranged;
+use jsonc_parser::tokens::Token;
+use jsonc_parser::{CollectOptions, ast};
+use serde::Serialize;
 use serde_json::Value;
 
 use crate::spec::json::SYNTAX;
 
 pub struct JsonFile {
     byte_order_mark: &'static str,
-    root: CstRootNode,
+    text: String,
+}
+
+/// An object or a list, as bytes.
+struct Container {
+    span: Range<usize>,
+    is_list: bool,
+    members: Vec<Member>,
+}
+
+struct Member {
+    key: Option<String>,
+    start: usize,
+    value: Range<usize>,
+    comma: Option<usize>,
 }
 
 impl JsonFile {
     pub fn parse(text: &str) -> Result<Self> {
         let bare = text.strip_prefix('\u{feff}');
-        let root = CstRootNode::parse(bare.unwrap_or(text), &SYNTAX)?;
-        Ok(Self { byte_order_mark: if bare.is_some() { "\u{feff}" } else { "" }, root })
+        let file = Self {
+            byte_order_mark: if bare.is_some() { "\u{feff}" } else { "" },
+            text: bare.unwrap_or(text).to_owned(),
+        };
+        let root =
+            jsonc_parser::parse_to_ast(&file.text, &CollectOptions::default(), &SYNTAX)?.value;
+        ensure!(matches!(root, Some(ast::Value::Object(_))), "it is not a JSON object");
+        Ok(file)
     }
 
     pub fn text(&self) -> String {
-        format!("{}{}", self.byte_order_mark, self.root)
+        format!("{}{}", self.byte_order_mark, self.text)
     }
 
+    /// The value at `keys`; with none, the whole file.
     pub fn get(&self, keys: &[&str]) -> Option<Value> {
-        let (last, parents) = keys.split_last()?;
-        self.existing_object(parents)?.get(last)?.value()?.to_serde_value()
+        self.at(keys, false, |node, _| Some(node.into()))
     }
 
-    pub fn set(&self, keys: &[&str], value: &Value) -> Result<()> {
+    /// The object or list at `keys` as it is written, if it has no members.
+    pub fn written_if_empty(&self, keys: &[&str]) -> Option<String> {
+        self.container(keys)
+            .filter(|found| found.members.is_empty())
+            .map(|found| self.text[found.span].to_owned())
+    }
+
+    /// Replaces an empty object or list with another way of writing the same.
+    pub fn rewrite_empty(&mut self, keys: &[&str], written: &str) {
+        if let Some(found) = self.container(keys).filter(|found| found.members.is_empty()) {
+            self.text.replace_range(found.span, written);
+        }
+    }
+
+    pub fn set(&mut self, keys: &[&str], value: &Value) -> Result<()> {
         let (last, parents) = keys.split_last().context("no key was given")?;
-        let parent = self.object(parents)?;
-        match parent.get(last) {
-            Some(property) => property.set_value(input(value)),
-            None => drop(parent.append(last, input(value))),
+        let Some(parent) = self.container(parents).filter(|parent| !parent.is_list) else {
+            ensure!(self.get(parents).is_none(), "`{}` is not a set of keys", parents.join("."));
+            return self.set(parents, &serde_json::json!({ *last: value }));
+        };
+        match parent.members.iter().rfind(|member| member.key.as_deref() == Some(last)) {
+            Some(member) => self.replace(&parent, member, value),
+            None => self.append(&parent, &format!("{}: ", Value::from(*last)), value),
         }
         Ok(())
-    }
-
-    pub fn remove(&self, keys: &[&str]) {
-        if let Some((last, parents)) = keys.split_last()
-            && let Some(property) =
-                self.existing_object(parents).and_then(|parent| parent.get(last))
-        {
-            property.remove();
-        }
     }
 
     /// Adds to the list at `keys`, making it if need be.
-    pub fn push(&self, keys: &[&str], item: &Value) -> Result<()> {
-        let (last, parents) = keys.split_last().context("no key was given")?;
-        let list = self.object(parents)?.array_value_or_create(last);
-        list.with_context(|| format!("`{}` is not a list", keys.join(".")))?.append(input(item));
+    pub fn push(&mut self, keys: &[&str], item: &Value) -> Result<()> {
+        let Some(list) = self.container(keys).filter(|list| list.is_list) else {
+            ensure!(self.get(keys).is_none(), "`{}` is not a list", keys.join("."));
+            return self.set(keys, &serde_json::json!([item]));
+        };
+        self.append(&list, "", item);
         Ok(())
     }
 
-    /// Removes the items that `unwanted` picks from the list at `keys`, and counts them.
-    pub fn remove_items(&self, keys: &[&str], mut unwanted: impl FnMut(&Value) -> bool) -> usize {
-        let items = self.existing_list(keys).map(|list| list.elements()).unwrap_or_default();
-        let picked: Vec<_> = items
-            .into_iter()
-            .filter(|item| item.to_serde_value().is_some_and(|item| unwanted(&item)))
-            .collect();
-        let count = picked.len();
-        picked.into_iter().for_each(|item| item.remove());
-        count
+    pub fn remove(&mut self, keys: &[&str]) {
+        if let Some((last, parents)) = keys.split_last()
+            && let Some(parent) = self.container(parents)
+            && let Some(index) =
+                parent.members.iter().rposition(|member| member.key.as_deref() == Some(last))
+        {
+            self.cut(&parent, index);
+        }
     }
 
-    fn existing_list(&self, keys: &[&str]) -> Option<CstArray> {
-        let (last, parents) = keys.split_last()?;
-        self.existing_object(parents)?.array_value(last)
+    /// Removes the items that `unwanted` picks from the list at `keys`.
+    pub fn remove_items(&mut self, keys: &[&str], unwanted: impl FnMut(&Value) -> bool) {
+        let Some(Value::Array(items)) = self.get(keys) else { return };
+        let picked: Vec<_> =
+            items.iter().map(unwanted).enumerate().filter(|(_, picked)| *picked).collect();
+        for (index, _) in picked.into_iter().rev() {
+            if let Some(list) = self.container(keys) {
+                self.cut(&list, index);
+            }
+        }
     }
 
-    fn existing_object(&self, keys: &[&str]) -> Option<CstObject> {
-        keys.iter().try_fold(self.root.object_value()?, |object, key| object.object_value(key))
+    fn at<T>(
+        &self,
+        keys: &[&str],
+        with_commas: bool,
+        read: impl FnOnce(ast::Value<'_>, &[usize]) -> Option<T>,
+    ) -> Option<T> {
+        let options = CollectOptions { tokens: with_commas, ..CollectOptions::default() };
+        let parsed = jsonc_parser::parse_to_ast(&self.text, &options, &SYNTAX).ok()?;
+        let commas = parsed
+            .tokens
+            .iter()
+            .flatten()
+            .filter(|found| found.token == Token::Comma)
+            .map(|found| found.range.start);
+        // Of a key that is given twice, readers take the last.
+        let node = keys.iter().try_fold(parsed.value?, |node, key| match node {
+            ast::Value::Object(object) => object
+                .properties
+                .into_iter()
+                .rfind(|found| found.name.as_str() == *key)
+                .map(|found| found.value),
+            _ => None,
+        })?;
+        read(node, &commas.collect::<Vec<_>>())
     }
 
-    fn object(&self, keys: &[&str]) -> Result<CstObject> {
-        let root = self.root.object_value_or_create().context("the file is not a set of keys")?;
-        keys.iter().try_fold(root, |object, key| {
-            object
-                .object_value_or_create(key)
-                .with_context(|| format!("`{key}` is not a set of keys"))
+    fn container(&self, keys: &[&str]) -> Option<Container> {
+        self.at(keys, true, |node, commas| {
+            let member = |key: Option<&str>, start, value: &ast::Value<'_>| {
+                // The next comma, unless that lies past the container's end.
+                let comma = commas
+                    .get(commas.partition_point(|comma| *comma < value.end()))
+                    .copied()
+                    .filter(|comma| *comma < node.end());
+                Member {
+                    key: key.map(str::to_owned),
+                    start,
+                    value: value.start()..value.end(),
+                    comma,
+                }
+            };
+            let members = match &node {
+                ast::Value::Object(object) => object
+                    .properties
+                    .iter()
+                    .map(|found| {
+                        member(Some(found.name.as_str()), found.name.start(), &found.value)
+                    })
+                    .collect(),
+                ast::Value::Array(list) => {
+                    list.elements.iter().map(|item| member(None, item.start(), item)).collect()
+                }
+                _ => return None,
+            };
+            Some(Container {
+                span: node.start()..node.end(),
+                is_list: matches!(node, ast::Value::Array(_)),
+                members,
+            })
         })
+    }
+
+    fn replace(&mut self, parent: &Container, member: &Member, value: &Value) {
+        let indent =
+            self.text[parent.span.clone()].contains('\n').then(|| self.indent_at(member.start));
+        self.text.replace_range(member.value.clone(), &self.render(value, indent));
+    }
+
+    fn append(&mut self, parent: &Container, key: &str, value: &Value) {
+        let close = parent.span.end - 1;
+        let at = self.text[..close].trim_end().len();
+        let (last, outer) = (parent.members.last(), self.indent_at(parent.span.start));
+        let is_spread = self.text[at..close].contains('\n');
+        let is_root = self.text[..parent.span.start].trim().is_empty();
+        let spreads = is_spread || (last.is_none() && (is_root || self.text.trim().contains('\n')));
+        let on_own_line =
+            last.filter(|last| self.text[parent.span.start..last.start].contains('\n'));
+        let indent = on_own_line.map_or_else(
+            || format!("{outer}{}", self.indent_unit()),
+            |last| self.indent_at(last.start).to_owned(),
+        );
+        let newline = self.newline();
+
+        let mut added = if spreads {
+            format!("{newline}{indent}")
+        } else {
+            " ".repeat(usize::from(last.is_some()))
+        };
+        added += &format!("{key}{}", self.render(value, spreads.then_some(&indent)));
+        added.extend(last.and_then(|last| last.comma).map(|_| ','));
+        if spreads && !is_spread {
+            added += &format!("{newline}{outer}");
+        }
+        let comma_due = last.filter(|last| last.comma.is_none()).map(|last| last.value.end);
+        self.text.insert_str(at, &added);
+        comma_due.into_iter().for_each(|at| self.text.insert(at, ','));
+    }
+
+    fn cut(&mut self, parent: &Container, index: usize) {
+        let member = &parent.members[index];
+        let before = self.text[..member.start].trim_end().len();
+        let rest_of_line = self.text[member.comma.map_or(member.value.end, |comma| comma + 1)..]
+            .lines()
+            .next()
+            .unwrap_or_default();
+        // What follows on its line must not be pulled up into a comment on the line above.
+        let keeps_line =
+            self.text[before..member.start].contains('\n') && !rest_of_line.trim().is_empty();
+        member.comma.into_iter().for_each(|comma| _ = self.text.remove(comma));
+        self.text
+            .replace_range(if keeps_line { member.start } else { before }..member.value.end, "");
+        if let (None, Some(previous)) =
+            (member.comma, index.checked_sub(1).and_then(|previous| parent.members[previous].comma))
+        {
+            self.text.remove(previous);
+        }
+        let inside = parent.span.start + 1;
+        let blank = self.text[inside..].len() - self.text[inside..].trim_start().len();
+        if self.text[inside + blank..].starts_with(['}', ']']) {
+            self.text.replace_range(inside..inside + blank, "");
+        }
+    }
+
+    /// The value over several lines at `indent`, or with none on one line.
+    fn render(&self, value: &Value, indent: Option<&str>) -> String {
+        let Some(indent) = indent else { return value.to_string() };
+        let mut bytes = Vec::new();
+        let format = serde_json::ser::PrettyFormatter::with_indent(self.indent_unit().as_bytes());
+        value
+            .serialize(&mut serde_json::Serializer::with_formatter(&mut bytes, format))
+            .expect("a Value serializes");
+        String::from_utf8_lossy(&bytes).replace('\n', &format!("{}{indent}", self.newline()))
+    }
+
+    fn indent_at(&self, offset: usize) -> &str {
+        let line =
+            &self.text[self.text[..offset].rfind('\n').map_or(0, |newline| newline + 1)..offset];
+        &line[..line.len() - line.trim_start().len()]
+    }
+
+    fn indent_unit(&self) -> &str {
+        let keys = self.text.lines().filter(|line| line.trim_start().starts_with('"'));
+        keys.map(|line| &line[..line.len() - line.trim_start().len()])
+            .find(|indent| !indent.is_empty())
+            .unwrap_or("  ")
+    }
+
+    fn newline(&self) -> &'static str {
+        if self.text.contains("\r\n") { "\r\n" } else { "\n" }
     }
 }
 
-fn input(value: &Value) -> CstInputValue {
-    match value {
-        Value::Null => CstInputValue::Null,
-        Value::Bool(switch) => CstInputValue::Bool(*switch),
-        Value::Number(number) => CstInputValue::Number(number.to_string()),
-        Value::String(text) => CstInputValue::String(text.clone()),
-        Value::Array(items) => CstInputValue::Array(items.iter().map(input).collect()),
-        Value::Object(map) => CstInputValue::Object(
-            map.iter().map(|(key, value)| (key.clone(), input(value))).collect(),
-        ),
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn removing_what_was_added_gives_the_file_back() {
+        for original in [
+            "{}",
+            r#"{"a":1,"list":[1]}"#,
+            "\u{feff}{\r\n\t\"a\": 1, // why\r\n\t\"list\": [\r\n\t\t1, /* , */\r\n\t],\r\n}",
+            "// top\n{\n    \"list\": [],\n    \"a\": {\"b\": [1, 2]} // last\n    // more\n}\n",
+            "{ // nothing yet\n}",
+        ] {
+            let mut file = JsonFile::parse(original).unwrap();
+            let had_list = file.get(&["list"]).is_some();
+            file.set(&["x", "y"], &json!({"z": [true]})).unwrap();
+            file.set(&["x", "w"], &json!("}")).unwrap();
+            file.push(&["list"], &json!({"new": 1})).unwrap();
+            assert_eq!(
+                JsonFile::parse(&file.text()).unwrap().get(&["x"]),
+                Some(json!({"y": {"z": [true]}, "w": "}"}))
+            );
+
+            file.remove(&["x"]);
+            file.remove_items(&["list"], Value::is_object);
+            if !had_list {
+                file.remove(&["list"]);
+            }
+            assert_eq!(file.text(), original);
+        }
+    }
+
+    #[test]
+    fn a_removal_pulls_nothing_into_a_comment() {
+        let mut file = JsonFile::parse("{ // note\n \"a\": 1, \"b\": 2 }").unwrap();
+        file.remove(&["a"]);
+        assert_eq!(file.get(&[]), Some(json!({"b": 2})));
     }
 }

@@ -5,10 +5,15 @@ use std::path::Path;
 
 use super::RelPath;
 use crate::spec::FileKind::{self, *};
+use crate::spec::artifact::ArtifactKind::{Command, Rule, Subagent};
 
 pub const SKILLS: &str = ".agents/skills";
 pub const PLUGINS: &str = ".dork/plugins";
 pub const INSTRUCTIONS: &str = "AGENTS.md";
+pub const PERSONAL_INSTRUCTIONS: &str = ".agents/AGENTS.md";
+pub const MCP: &str = ".agents/mcp.json";
+pub const HOOKS: &str = ".claude/settings.json";
+pub const SHARED_SERVERS: &str = "mcp/global-servers.json";
 pub const MANIFEST: &str = ".agents/harness.manifest.json";
 pub const AGENT: &str = ".dork/agent.json";
 pub const SOUL: &str = ".dork/SOUL.md";
@@ -26,12 +31,25 @@ pub const PROJECT: &[(&str, FileKind)] = &[
     (INSTRUCTIONS, Instructions),
     (MANIFEST, Manifest),
     (".agents/skills/*/SKILL.md", Skill),
+    (".agents/rules/*.md", Artifact(Rule)),
+    (".agents/rules/*/*.md", Artifact(Rule)),
+    (".agents/commands/*.md", Artifact(Command)),
+    (".agents/commands/*/*.md", Artifact(Command)),
+    (".agents/agents/*.md", Artifact(Subagent)),
+    (".agents/agents/*/*.md", Artifact(Subagent)),
+    (MCP, McpServers),
+    (".dork/skills/*/SKILL.md", Misplaced),
     (".dork/tasks/*/SKILL.md", Task),
     (".dork/plugins/*/skills/*/SKILL.md", Skill),
     (".dork/plugins/*/.dork/tasks/*/SKILL.md", Task),
     (".dork/plugins/*/.dork/manifest.json", PluginManifest),
     (".dork/plugins/*/.claude-plugin/plugin.json", PluginManifest),
     (".dork/plugins/*/hooks/hooks.json", PluginHooks),
+    (".dork/plugins/*/commands/*.md", Artifact(Command)),
+    (".dork/plugins/*/commands/*/*.md", Artifact(Command)),
+    (".dork/plugins/*/agents/*.md", Artifact(Subagent)),
+    (".dork/plugins/*/agents/*/*.md", Artifact(Subagent)),
+    (".dork/plugins/*/.mcp.json", McpServers),
     (".dork/extensions/*/extension.json", Extension),
     (".dork/plugins/flow/config/config.json", FlowConfig),
     (".dork/plugins/flow/config/config.local.json", FlowConfig),
@@ -39,7 +57,7 @@ pub const PROJECT: &[(&str, FileKind)] = &[
     (".agents/flow/config.local.json", FlowConfig),
     (".dork/flow/items/*.md", FlowItem),
     (".dork/flow/projects/*.md", FlowProject),
-    (".claude/settings.json", Startup),
+    (HOOKS, Startup),
     (".claude/settings.local.json", Startup),
     (".mcp.json", Startup),
 ];
@@ -53,7 +71,26 @@ pub const HOME: &[(&str, FileKind)] = &[
     ("plugins/*/.dork/manifest.json", PluginManifest),
     ("plugins/*/.claude-plugin/plugin.json", PluginManifest),
     ("plugins/*/hooks/hooks.json", PluginHooks),
+    ("plugins/*/commands/*.md", Artifact(Command)),
+    ("plugins/*/commands/*/*.md", Artifact(Command)),
+    ("plugins/*/agents/*.md", Artifact(Subagent)),
+    ("plugins/*/agents/*/*.md", Artifact(Subagent)),
+    ("plugins/*/.mcp.json", McpServers),
+    (SHARED_SERVERS, SharedServers),
     ("extensions/*/extension.json", Extension),
+];
+
+pub const PERSONAL: &[(&str, FileKind)] = &[
+    (PERSONAL_INSTRUCTIONS, Instructions),
+    (".agents/skills/*/SKILL.md", Skill),
+    (".agents/rules/*.md", Artifact(Rule)),
+    (".agents/rules/*/*.md", Artifact(Rule)),
+    (".agents/commands/*.md", Artifact(Command)),
+    (".agents/commands/*/*.md", Artifact(Command)),
+    (".agents/agents/*.md", Artifact(Subagent)),
+    (".agents/agents/*/*.md", Artifact(Subagent)),
+    (MCP, McpServers),
+    (HOOKS, Startup),
 ];
 
 fn part_matches(pattern: &str, name: &str) -> bool {
@@ -129,7 +166,12 @@ pub fn kind_in_place(path: &Path) -> Option<FileKind> {
         (".dork/config.json", Config),
         ("extension.json", Extension),
     ];
-    PROJECT.iter().chain(&elsewhere).find(|(pattern, _)| ends_with(pattern)).map(|(_, kind)| *kind)
+    PROJECT
+        .iter()
+        .filter(|(_, kind)| *kind != Misplaced)
+        .chain(&elsewhere)
+        .find(|(pattern, _)| ends_with(pattern))
+        .map(|(_, kind)| *kind)
 }
 
 /// The kind of a file that was pointed at, which may be a copy that lies out of its place.
@@ -146,6 +188,8 @@ pub fn kind_by_name(path: &Path) -> Option<FileKind> {
         "NOPE.md" => Some(Nope),
         "manifest.json" | "plugin.json" => Some(PluginManifest),
         "hooks.json" => Some(PluginHooks),
+        "mcp.json" => Some(McpServers),
+        "global-servers.json" => Some(SharedServers),
         _ if is_json("harness.manifest") => Some(Manifest),
         _ if is_json("agent") => Some(Agent),
         _ if is_json("config")
@@ -176,4 +220,15 @@ pub fn qualified_skill_name(file: &RelPath) -> String {
         Some(package) => format!("{package}__{}", skill_name(file)),
         None => skill_name(file).to_owned(),
     }
+}
+
+/// The name of a rule, command or subagent: its path below its kind's folder, without `.md`.
+pub fn artifact_name(file: &RelPath) -> &str {
+    let path = file.as_str();
+    let folders_above =
+        if package_of(file).is_none() { 2 } else { 3 + usize::from(path.starts_with(".dork/")) };
+    path.splitn(folders_above + 1, '/')
+        .last()
+        .and_then(|name| name.strip_suffix(".md"))
+        .unwrap_or_default()
 }

@@ -8,6 +8,7 @@ pub mod layout;
 mod rel_path;
 mod scope;
 pub mod state_folder;
+pub mod toml_edit;
 
 pub use desired::{Desired, Want};
 pub use rel_path::RelPath;

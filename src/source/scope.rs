@@ -4,21 +4,34 @@ use std::sync::Arc;
 use super::layout;
 use crate::spec::FileKind;
 
-/// A folder of declarations: the home folder, or one project.
+/// A folder of declarations.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Scope {
-    is_project: bool,
+    kind: Kind,
     root: Arc<Path>,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Kind {
+    Home,
+    Personal,
+    Project,
+}
+
 impl Scope {
+    /// Our home folder, `~/.dork`.
     pub fn home(root: &Path) -> Self {
-        Self { is_project: false, root: root.into() }
+        Self { kind: Kind::Home, root: root.into() }
+    }
+
+    /// The person's own `$HOME`, whose `.agents` is a source for `harness sync --global`.
+    pub fn personal(root: &Path) -> Self {
+        Self { kind: Kind::Personal, root: root.into() }
     }
 
     /// `root` must have its links resolved, as it is the project's identity.
     pub fn project(root: &Path) -> Self {
-        Self { is_project: true, root: root.into() }
+        Self { kind: Kind::Project, root: root.into() }
     }
 
     /// The nearest project from `start` up to its git root. `never` lists folders that hold a
@@ -50,12 +63,12 @@ impl Scope {
     }
 
     pub fn is_project(&self) -> bool {
-        self.is_project
+        self.kind == Kind::Project
     }
 
     /// Whether the folder is there and, for a project, still is one.
     pub fn is_present(&self) -> bool {
-        if self.is_project {
+        if self.is_project() {
             self.path(".dork").is_dir() || self.path(".agents").is_dir()
         } else {
             self.root.is_dir()
@@ -63,7 +76,7 @@ impl Scope {
     }
 
     pub fn name(&self) -> &str {
-        if self.is_project {
+        if self.is_project() {
             self.root.file_name().and_then(|name| name.to_str()).unwrap_or("project")
         } else {
             "home"
@@ -71,6 +84,15 @@ impl Scope {
     }
 
     pub fn layout(&self) -> &'static [(&'static str, FileKind)] {
-        if self.is_project { layout::PROJECT } else { layout::HOME }
+        match self.kind {
+            Kind::Home => layout::HOME,
+            Kind::Personal => layout::PERSONAL,
+            Kind::Project => layout::PROJECT,
+        }
+    }
+
+    /// The folder that holds its plugins.
+    pub fn plugins(&self) -> &'static str {
+        if self.is_project() { layout::PLUGINS } else { "plugins" }
     }
 }

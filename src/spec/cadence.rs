@@ -46,6 +46,23 @@ impl CronLine {
                 return reject(format!("a cron has five fields, but this has {count}"), FIELDS);
             }
         }
+        let step = |field: &str| {
+            field
+                .split(',')
+                .filter_map(|part| part.split_once('/')?.1.parse::<u32>().ok())
+                .max()
+                .unwrap_or(0)
+        };
+        if let Some((field, _)) =
+            fields.iter().zip([60, 24, 31, 12, 7]).find(|(field, range)| step(field) > *range)
+        {
+            return reject(
+                format!(
+                    "the step in `{field}` is larger than its field, so it would not be kept to"
+                ),
+                "a step starts again every hour, day or month; list the times instead",
+            );
+        }
         let parser = CronParser::builder()
             .seconds(Seconds::Disallowed)
             .year(Year::Disallowed)
@@ -54,7 +71,15 @@ impl CronLine {
             .build();
         let parsed = match parser.parse(&fields.join(" ")) {
             Ok(parsed) => parsed,
-            Err(error) => return reject(format!("not a valid cron: {error}"), FIELDS),
+            Err(error) => {
+                return reject(
+                    format!(
+                        "not a valid cron: {}",
+                        error.to_string().replace("Component error: ", "")
+                    ),
+                    format!("{FIELDS}; a range runs from low to high"),
+                );
+            }
         };
         if parsed
             .find_next_occurrence(&Timestamp::UNIX_EPOCH.to_zoned_datetime(TimeZone::UTC), true)
@@ -177,7 +202,9 @@ mod tests {
 
     #[test]
     fn crons_that_never_fire_or_read_two_ways_are_rejected() {
-        for cron in ["0 0 30 2 *", "0 9 * * * *", "@reboot", "every day", "61 * * * *"] {
+        for cron in
+            ["0 0 30 2 *", "0 9 * * * *", "@reboot", "every day", "61 * * * *", "*/90 * * * *"]
+        {
             assert!(CronLine::parse(cron).is_err(), "{cron}");
         }
     }

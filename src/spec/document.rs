@@ -55,6 +55,7 @@ pub struct Document<'a> {
     pub value: Value,
     positions: Positions<'a>,
     diagnostics: Vec<Diagnostic>,
+    secrets: Vec<String>,
 }
 
 impl<'a> Document<'a> {
@@ -71,8 +72,14 @@ impl<'a> Document<'a> {
             value: Value::Null,
             positions: Positions::None,
             diagnostics: Vec::new(),
+            secrets: Vec::new(),
         };
         let spec = read(&mut doc).filter(|_| !doc.has_errors());
+        for excerpt in doc.diagnostics.iter_mut().filter_map(|found| found.excerpt.as_mut()) {
+            doc.secrets.iter().for_each(|secret| {
+                *excerpt = excerpt.replace(secret, &"*".repeat(secret.chars().count()))
+            });
+        }
         doc.diagnostics.sort_by_key(|d| (d.line, d.column));
         Loaded { spec, diagnostics: doc.diagnostics }
     }
@@ -83,6 +90,17 @@ impl<'a> Document<'a> {
 
     pub fn text(&self) -> &'a str {
         self.text
+    }
+
+    /// Keeps these values out of every excerpt.
+    pub fn conceal(&mut self, secrets: Vec<String>) {
+        self.secrets = secrets;
+    }
+
+    /// Gives up on a file that may hold secrets and does not parse, so that they cannot be found.
+    pub fn withhold_excerpts<T>(&mut self) -> Option<T> {
+        self.diagnostics.iter_mut().for_each(|found| found.excerpt = None);
+        None
     }
 
     pub fn has_errors(&self) -> bool {
@@ -232,6 +250,24 @@ impl<'a> Document<'a> {
                 format!("`{}` has no effect in this version", dotted(&pointer)),
             )
             .help("it is kept and checked, but nothing acts on it");
+        }
+    }
+
+    /// Warns if the text of a top-level key stops at a ` #` that was probably meant as part of it.
+    pub fn warn_if_cut(&mut self, key: &str, read: &str) {
+        if let Positions::Yaml(positions) = &self.positions
+            && self.text[positions.block()].contains(" #")
+            && let Some(entry) = frontmatter::entry(self.text, positions.block(), key)
+            && let Some((before, _)) = self.text[entry.value.clone()].split_once(" #")
+            && read == before.trim_end()
+        {
+            let comment = entry.value.start + before.len() + 1..entry.value.end;
+            self.warning(
+                At::Bytes(comment),
+                "cut-text",
+                format!("` #` starts a comment, so the {key} ends here"),
+            )
+            .help(format!("put the {key} in quotes"));
         }
     }
 

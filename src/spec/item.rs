@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::document::{At, Document};
 use super::schema::Schema;
 use super::skill::TextList;
+use super::suggest;
 use crate::diagnostic::Severity;
 
 pub static ITEM_SCHEMA: Schema = Schema::of::<ItemFile>("flow-item");
@@ -16,6 +17,24 @@ pub static PROJECT_SCHEMA: Schema = Schema::of::<Project>("flow-project");
 
 /// Losing one of these could get the wrong item claimed.
 const DISPATCH_KEYS: &[&str] = &["state", "labels", "blockedBy", "assignee", "project"];
+
+/// Words that people reach for in place of one of ours.
+const SYNONYMS: &[(&str, &str)] = &[
+    ("status", "state"),
+    ("dependsOn", "blockedBy"),
+    ("blockers", "blockedBy"),
+    ("owner", "assignee"),
+];
+
+/// The labels that flow goes by. The first offers an item to agents, and the rest hold it back.
+pub const AGENT_LABELS: &[&str] = &[
+    "agent/ready",
+    "agent/claimed",
+    "agent/needs-input",
+    "agent/paused",
+    "agent/blocked",
+    "agent/completed",
+];
 
 words! {
     /// Where an item or project stands. The first three are open.
@@ -115,7 +134,12 @@ pub struct Project {
 pub fn read_item(doc: &mut Document<'_>) -> Option<Item> {
     doc.parse_markdown(|_| DISPATCH_KEYS)?;
     doc.value.as_object_mut()?.retain(|_, value| !value.is_null());
-    let (file, strays) = doc.conform::<ItemFile>(&ITEM_SCHEMA, &[])?;
+    let (file, mut strays) = doc.conform::<ItemFile>(&ITEM_SCHEMA, &[])?;
+    for stray in &mut strays {
+        stray.nearest =
+            stray.nearest.take().or(suggest::synonym(&stray.key, SYNONYMS).map(Into::into));
+    }
+    doc.warn_if_cut("title", &file.title);
     let (grave, mild): (Vec<_>, Vec<_>) = strays.into_iter().partition(|stray| {
         stray
             .nearest
@@ -135,10 +159,14 @@ pub fn read_item(doc: &mut Document<'_>) -> Option<Item> {
         doc.error(At::Value("/createdAt"), "invalid-value", "this is not a date or time")
             .help("write `2027-01-02` or `2027-01-02T09:00:00Z`");
     }
-    let list = |list: Option<TextList>| match list {
-        Some(TextList::Many(entries)) => entries,
-        other => other.map(|list| list.entries()).unwrap_or_default(),
-    };
+    let list = |list: Option<TextList>| list.map(TextList::into_items).unwrap_or_default();
+    let labels = list(file.labels);
+    for label in labels.iter().filter(|label| !AGENT_LABELS.contains(&label.as_str())) {
+        if let Some(meant) = suggest::nearest(label, AGENT_LABELS.iter().copied()) {
+            doc.error(At::Value("/labels"), "invalid-value", format!("unknown label `{label}`"))
+                .help(suggest::did_you_mean(meant));
+        }
+    }
     Some(Item {
         title: file.title.trim().to_owned(),
         item_type: file.item_type.unwrap_or(ItemType::Task),
@@ -146,7 +174,7 @@ pub fn read_item(doc: &mut Document<'_>) -> Option<Item> {
         priority: file.priority,
         size,
         project: file.project,
-        labels: list(file.labels),
+        labels,
         blocked_by: list(file.blocked_by),
         blocks: list(file.blocks),
         assignee: file.assignee,

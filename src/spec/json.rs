@@ -82,7 +82,7 @@ pub(super) fn parse(text: &str) -> Result<(Value, Positions, Vec<SyntaxError>), 
         span: 0..0,
         code: "json-syntax",
         message: "the file is empty".into(),
-        help: "write `{}` for a file with no settings".into(),
+        help: "write its keys between `{` and `}`, or delete it".into(),
     })?;
     let (mut positions, mut duplicates) = (Positions::default(), Vec::new());
     positions.record("", &root, &mut duplicates);

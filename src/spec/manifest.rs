@@ -16,13 +16,13 @@ words! {
     /// A coding agent that reads configuration from a project.
     HarnessId {
         ClaudeCode = "claude-code", Codex = "codex", OpenCode = "opencode", Cursor = "cursor", Gemini = "gemini",
-        Copilot = "copilot",
+        Copilot = "copilot", Windsurf = "windsurf", Cline = "cline", Kiro = "kiro", Amp = "amp", Zed = "zed",
     }
 
     HookProjection { Native = "native", Generate = "generate", None = "none" }
 }
 
-/// The coding agents that a project's skills and instructions are projected to.
+/// The coding agents that a project's sources are projected to.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(title = "harness.manifest.json")]
@@ -33,7 +33,9 @@ pub struct Manifest {
     /// The harnesses to project to.
     #[serde(default = "claude_code_alone")]
     pub harnesses: Vec<HarnessId>,
-    /// Skills that live in `.claude/skills` on purpose.
+    /// Whether skills are linked. If false they are copied, for places that links do not survive.
+    pub links: Option<bool>,
+    /// Skills that live in `.claude/skills` on purpose, which `harness adopt` leaves there.
     #[serde(default)]
     pub claude_only_skills: Vec<ClaudeOnlySkill>,
     /// Per harness, whether hooks are projected.

@@ -62,6 +62,7 @@ macro_rules! words {
 pub(crate) use words;
 
 pub mod agent;
+pub mod artifact;
 pub mod cadence;
 pub mod config;
 pub mod document;
@@ -71,6 +72,7 @@ pub mod frontmatter;
 pub mod item;
 pub mod json;
 pub mod manifest;
+pub mod mcp;
 pub mod plugin;
 pub mod schema;
 mod schema_faults;
@@ -99,6 +101,9 @@ pub enum FileKind {
     Soul,
     Nope,
     Instructions,
+    Artifact(artifact::ArtifactKind),
+    McpServers,
+    SharedServers,
     Manifest,
     /// A harness file from which an agent CLI starts commands unasked.
     Startup,
@@ -108,6 +113,8 @@ pub enum FileKind {
     FlowConfig,
     FlowItem,
     FlowProject,
+    /// A skill that lies where nothing looks for it.
+    Misplaced,
 }
 
 /// The meaning of a file that loaded.
@@ -120,8 +127,11 @@ pub enum Spec {
     Agent(Box<agent::Agent>),
     /// SOUL.md, NOPE.md and AGENTS.md.
     Prose(String),
+    Artifact(Box<artifact::Artifact>),
+    McpServers(mcp::ServersFile),
+    SharedServers(mcp::SharedFile),
     Manifest(manifest::Manifest),
-    Startup(startup::StartupCode),
+    Startup(startup::Startup),
     PluginManifest(Box<plugin::PluginManifest>),
     PluginHooks(plugin::HooksFile),
     Extension(Box<extension::Extension>),
@@ -155,6 +165,15 @@ impl<T> Loaded<T> {
 /// Reads and checks the text of one file.
 pub fn load(kind: FileKind, path: &Path, text: &str) -> Loaded {
     Document::load(path, text, |doc| match kind {
+        FileKind::Misplaced => {
+            doc.warning(
+                document::At::File,
+                "misplaced-file",
+                "dorkos looks for no skill or task here",
+            )
+            .help("move it to .agents/skills/NAME/SKILL.md");
+            Some(Spec::Unread)
+        }
         FileKind::Config => config::read(doc).map(|config| Spec::Config(config.into())),
         FileKind::Skill => skill::read(doc, skill::Place::Skills).map(Spec::Skill),
         FileKind::Task => skill::read(doc, skill::Place::Tasks).map(Spec::Skill),
@@ -162,6 +181,11 @@ pub fn load(kind: FileKind, path: &Path, text: &str) -> Loaded {
         FileKind::Soul => Some(Spec::Prose(agent::read_soul(doc))),
         FileKind::Nope => Some(Spec::Prose(agent::read_nope(doc))),
         FileKind::Instructions => Some(Spec::Prose(doc.text().to_owned())),
+        FileKind::Artifact(kind) => {
+            artifact::read(doc, kind).map(|found| Spec::Artifact(found.into()))
+        }
+        FileKind::McpServers => mcp::read(doc).map(Spec::McpServers),
+        FileKind::SharedServers => mcp::read_shared(doc).map(Spec::SharedServers),
         FileKind::Manifest => manifest::read(doc).map(Spec::Manifest),
         FileKind::Startup => startup::read(doc).map(Spec::Startup),
         FileKind::PluginManifest => {
@@ -183,6 +207,9 @@ pub static SCHEMAS: &[&schema::Schema] = &[
     &agent::SOUL_SCHEMA,
     &agent::NOPE_SCHEMA,
     &manifest::SCHEMA,
+    &artifact::SCHEMA,
+    &mcp::SCHEMA,
+    &mcp::SHARED_SCHEMA,
     &plugin::MANIFEST_SCHEMA,
     &plugin::HOOKS_SCHEMA,
     &extension::SCHEMA,

@@ -30,10 +30,15 @@ pub struct PluginManifest {
     /// What sort of package this is. Only `plugin` and `skill-pack` are projected.
     #[serde(rename = "type")]
     pub package_type: Option<PackageType>,
+    /// Hooks besides `hooks/hooks.json`: the hooks themselves, or the path of a file, or a list of paths.
+    pub hooks: Option<Value>,
+    /// MCP servers besides `.mcp.json`, given in the same ways.
+    #[serde(rename = "mcpServers")]
+    pub mcp_servers: Option<Value>,
 }
 
 /// Commands that a coding agent runs around what it does, in Claude Code's form.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[schemars(title = "hooks.json")]
 pub struct HooksFile {
     /// The hooks of each event, such as `PreToolUse`.
@@ -66,7 +71,10 @@ pub struct Hook {
 }
 
 pub fn read_manifest(doc: &mut Document<'_>) -> Option<PluginManifest> {
-    doc.read_json(&MANIFEST_SCHEMA, &[])
+    let manifest = doc.read_json(&MANIFEST_SCHEMA, &[])?;
+    let unused = serde_json::json!({"schedules": [], "commands": "./commands/", "agents": "./agents/", "skills": "./skills/", "lspServers": null});
+    doc.report_unused(&["/schedules", "/commands", "/agents", "/skills", "/lspServers"], &unused);
+    Some(manifest)
 }
 
 pub fn read_hooks(doc: &mut Document<'_>) -> Option<HooksFile> {

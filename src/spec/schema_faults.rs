@@ -80,14 +80,17 @@ fn explain(schema: &Schema, error: &ValidationError<'_>) -> Vec<Fault> {
 fn explain_value(error: &ValidationError<'_>, described: &Value) -> (String, String) {
     let found: &Value = error.instance();
     if let Some(options) = described["enum"].as_array() {
-        let words: Vec<_> = options.iter().map(plain).collect();
+        let words: Vec<_> = options.iter().filter(|option| !option.is_null()).map(plain).collect();
         let words: Vec<_> = words.iter().map(String::as_str).collect();
         return (
             format!("cannot be `{}`", text::one_line(&plain(found), 40)),
             suggest::advice(&plain(found), &words),
         );
     }
-    let change_it = format!("change it{}", purpose(described));
+    let change_it = match (described.get("minimum"), described.get("maximum")) {
+        (Some(low), Some(high)) => format!("use a number from {low} to {high}"),
+        _ => format!("change it{}", purpose(described)),
+    };
     match error.kind() {
         Kind::Type { .. } => {
             let wanted: Vec<_> = schema::types(described)
@@ -124,7 +127,11 @@ fn purpose(described: &Value) -> String {
     let description = text::one_line(described["description"].as_str().unwrap_or_default(), 200);
     match description.split(". ").next().map(|sentence| sentence.trim_end_matches('.')) {
         None | Some("") => String::new(),
-        Some(sentence) => format!(". {sentence}"),
+        Some(sentence) => format!(
+            " ({}{})",
+            sentence[..sentence.ceil_char_boundary(1)].to_lowercase(),
+            &sentence[sentence.ceil_char_boundary(1)..]
+        ),
     }
 }
 

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::document::{At, Document};
-use super::frontmatter::{self, Parts};
+use super::frontmatter::Parts;
 use super::schema::Schema;
 use super::task::{self, ScheduleBlock, ScheduleKeys, TaskSpec};
 use crate::diagnostic::Severity;
@@ -48,6 +48,8 @@ pub enum Place {
 /// What is kept of a skill. Its body is not: a run reads that afresh.
 #[derive(Debug, Clone)]
 pub struct Skill {
+    /// Its `name` key, if that differs from its folder's name.
+    pub other_name: Option<String>,
     pub description: Option<String>,
     pub task: Option<std::sync::Arc<TaskSpec>>,
 }
@@ -122,6 +124,14 @@ impl JsonSchema for TextList {
 }
 
 impl TextList {
+    /// The items of a list as they are, or the entries of a string.
+    pub fn into_items(self) -> Vec<String> {
+        match self {
+            Self::Many(items) => items,
+            Self::One(_) => self.entries(),
+        }
+    }
+
     /// The entries. A comma or space inside brackets does not part them.
     pub fn entries(&self) -> Vec<String> {
         let written = match self {
@@ -174,7 +184,7 @@ fn read_parts<'a>(doc: &mut Document<'a>, place: Place) -> Option<(Skill, Frontm
         doc.parse_markdown(|keys| if is_task(keys) { task::KEYS } else { task::STARTING_KEYS })?;
     let is_task = is_task(&doc.value);
     if is_task {
-        task::reject_empty_values(doc);
+        task::reject_half_made_values(doc);
     } else if let Some(keys) = doc.value.as_object_mut() {
         // In a plain skill, a key such as `permissions` belongs to some other tool.
         keys.retain(|key, _| !task::KEYS.contains(&key.as_str()));
@@ -198,7 +208,11 @@ fn read_parts<'a>(doc: &mut Document<'a>, place: Place) -> Option<(Skill, Frontm
         .map(str::trim)
         .filter(|text| !text.is_empty())
         .map(str::to_owned);
-    Some((Skill { description, task: task.map(Into::into) }, file, parts.body))
+    let other_name = file
+        .name
+        .clone()
+        .filter(|name| !doc.path().parent().is_some_and(|folder| folder.ends_with(name)));
+    Some((Skill { other_name, description, task: task.map(Into::into) }, file, parts.body))
 }
 
 /// Warns of what makes other agents skip or misread a skill.
@@ -209,11 +223,11 @@ fn check_identity(doc: &mut Document<'_>, file: &Frontmatter, parts: &Parts<'_>)
         .and_then(|folder| folder.file_name())
         .unwrap_or_default()
         .to_string_lossy();
-    let Some(block) = parts.block.clone() else {
+    if parts.block.is_none() {
         doc.warning(At::File, "no-frontmatter", "this skill has no frontmatter, so some agents skip it")
             .help(format!("start the file with `---`, `name: {folder}`, a `description:` and `---`, each on its own line"));
         return;
-    };
+    }
     if !doc.text().starts_with("---") {
         doc.warning(
             At::File,
@@ -264,19 +278,7 @@ fn check_identity(doc: &mut Document<'_>, file: &Frontmatter, parts: &Parts<'_>)
         }
         _ => {}
     }
-    if doc.text()[block.clone()].contains(" #")
-        && let Some(entry) = frontmatter::entry(doc.text(), block, "description")
-        && let Some((before, _)) = doc.text()[entry.value.clone()].split_once(" #")
-        && file.description.as_deref() == Some(before.trim_end())
-    {
-        let comment = entry.value.start + before.len() + 1..entry.value.end;
-        doc.warning(
-            At::Bytes(comment),
-            "cut-description",
-            "` #` starts a comment, so agents see the description only up to here",
-        )
-        .help("put the description in quotes");
-    }
+    doc.warn_if_cut("description", file.description.as_deref().unwrap_or_default());
 }
 
 /// Whether a SKILL.md that does not load was meant to be a task.

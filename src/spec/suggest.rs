@@ -20,6 +20,12 @@ pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
         .map(|(_, candidate)| candidate)
 }
 
+/// Our word for one that people reach for in its place, given `(theirs, ours)` pairs.
+pub fn synonym(word: &str, pairs: &[(&str, &'static str)]) -> Option<&'static str> {
+    let near = nearest(word, pairs.iter().map(|(theirs, _)| *theirs))?;
+    pairs.iter().find(|(theirs, _)| *theirs == near).map(|(_, ours)| *ours)
+}
+
 /// Advice for a word that is not among `known`: the near miss, or else the whole list.
 pub fn advice(word: &str, known: &[&str]) -> String {
     match nearest(word, known.iter().copied()) {

@@ -131,7 +131,13 @@ pub fn is_unrestricted_shell(tool: &str) -> bool {
 }
 
 /// `enabled:` with nothing after it is a half-made edit, not a wish for the default.
-pub(super) fn reject_empty_values(doc: &mut Document<'_>) {
+/// And a cron straight after `schedule:` deserves better advice than its schema has.
+pub(super) fn reject_half_made_values(doc: &mut Document<'_>) {
+    if doc.value["schedule"].is_string() {
+        doc.error(At::Value("/schedule"), "invalid-value", "`schedule` holds keys, not a time")
+            .help("write `cron: \"0 9 * * *\"`, at the top level or indented under `schedule:`");
+        doc.value["schedule"] = Value::Null;
+    }
     for key in KEYS.iter().filter(|key| **key != "schedule") {
         for pointer in [format!("/{key}"), format!("/schedule/{key}")] {
             if doc.value.pointer(&pointer).is_some_and(Value::is_null) {
@@ -213,11 +219,9 @@ pub(super) fn read(
 
 /// Reports a top-level key that was probably meant for the schedule.
 fn reject_slip(doc: &mut Document<'_>, stray: &Stray) -> bool {
-    let synonym = suggest::nearest(&stray.key, SYNONYMS.iter().map(|(word, _)| *word))
-        .and_then(|near| SYNONYMS.iter().find(|(word, _)| *word == near));
     let limits = |near: &&str| KEYS.contains(near) || *near == "disallowed-tools";
     let help = if let Some(meant) =
-        stray.nearest.as_deref().filter(limits).or(synonym.map(|(_, meant)| *meant))
+        stray.nearest.as_deref().filter(limits).or(suggest::synonym(&stray.key, SYNONYMS))
     {
         suggest::did_you_mean(meant)
     } else if ["prompt", "runtime", "account", "sticky"].contains(&stray.key.as_str()) {

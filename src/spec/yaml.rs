@@ -111,6 +111,10 @@ fn prose_values(text: &str, block: Range<usize>) -> Vec<Range<usize>> {
 }
 
 impl Positions<'_> {
+    pub(super) fn block(&self) -> Range<usize> {
+        self.block.clone()
+    }
+
     pub(super) fn find(&self, pointer: &str, on_key: bool) -> Option<Range<usize>> {
         let map = self.map.get_or_init(|| {
             let read =

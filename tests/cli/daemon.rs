@@ -213,3 +213,15 @@ fn a_deep_home_folder_still_has_a_socket() {
     let _daemon = world.daemon(&[]);
     assert_eq!(world.json(&["status"])["daemon"]["running"], true);
 }
+
+#[test]
+fn a_source_folder_that_was_moved_aside_is_not_made_again() {
+    let world = World::example("starter");
+    let daemon = world.daemon(&[]);
+    fs::rename(world.path(".agents"), world.path("aside")).unwrap();
+    daemon.logs("its file is gone");
+    assert!(!world.path(".agents").exists());
+
+    world.write(".env", "DORKOS_TASKS_ENABLED=false");
+    daemon.logs("settings changed: scheduler.enabled");
+}

@@ -118,3 +118,23 @@ fn a_tick_that_cannot_start_an_agent_claims_nothing() {
     assert_eq!(world.git(&["status", "--porcelain"]), "");
     assert_eq!(world.json(&["flow", "next"])["ranked"][0], "APP-2");
 }
+
+#[test]
+fn a_mistyped_blocker_key_or_label_lets_nothing_through() {
+    for (from, to, said) in [
+        ("[APP-2]", "[app-2]", "blocked by APP-2"),
+        ("[APP-2]", "[APP-99]", "unknown blocker"),
+        ("blockedBy", "dependsOn", "did you mean `blockedBy`?"),
+        ("blockedBy: [APP-2]", "status: completed", "did you mean `state`?"),
+        (
+            "[agent/ready]\nblockedBy: [APP-2]",
+            "[agent/ready, agent/pause]",
+            "did you mean `agent/paused`?",
+        ),
+    ] {
+        let world = World::example("starter");
+        world.edit(".dork/flow/items/APP-3.md", from, to);
+        world.ok(&["flow", "next"]).says(said);
+        assert!(!world.json(&["flow", "next"])["ranked"].to_string().contains("APP-3"), "{to}");
+    }
+}

@@ -3,8 +3,8 @@ use std::os::unix::fs::symlink;
 
 use crate::support::{World, find};
 
-const SYNC: &[&str] = &["harness", "sync"];
-const CHECK: &[&str] = &["harness", "sync", "--check"];
+pub const SYNC: &[&str] = &["harness", "sync"];
+pub const CHECK: &[&str] = &["harness", "sync", "--check"];
 
 fn target(world: &World, link: &str) -> String {
     fs::read_link(world.path(link)).unwrap().to_str().unwrap().to_owned()
@@ -46,7 +46,7 @@ fn only_our_own_orphans_are_removed() {
         .unwrap();
     fs::remove_file(world.path("AGENTS.md")).unwrap();
     world.write("GEMINI.md", "@./AGENTS.md\nMy notes.\n");
-    world.ok(SYNC);
+    world.run(SYNC).exits(1).says("its source is gone");
 
     let mut left: Vec<_> = fs::read_dir(world.path(".claude/skills"))
         .unwrap()

@@ -1,9 +1,14 @@
 //! The real binary on real folders, git and SQLite, with no agent CLI.
 
+mod adopt;
 mod approvals;
 mod daemon;
 mod flow;
 mod harness;
+mod own_files;
+mod plugins;
+mod projections;
+mod properties;
 mod repository;
 mod settings;
 #[path = "../support/mod.rs"]

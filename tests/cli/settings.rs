@@ -29,7 +29,7 @@ fn a_projects_dotenv_gives_no_keys_and_no_operator_settings() {
     let world = World::new();
     world.write(
         ".env",
-        "TUNNEL_ENABLED=true\nANTHROPIC_API_KEY=sk-secret\nODD LINE\nLOG_LEVEL=debug\n",
+        "TUNNEL_ENABLED=true\nANTHROPIC_API_KEY=sk-secret\nODD LINE\nMSG=it's\nLOG_LEVEL=debug\n",
     );
     let ran = world.ok(&["config", "list"]).says("skipped ANTHROPIC_API_KEY, TUNNEL_ENABLED");
     assert_eq!(

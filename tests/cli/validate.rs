@@ -203,3 +203,17 @@ fn a_command_that_cannot_do_its_job_exits_2() {
     world.run(&["init", "--dir", "../home"]).exits(2).says("never a project");
     assert!(world.run(&["task", "next", "none", "--json"]).exits(2).json()["error"].is_string());
 }
+
+#[test]
+fn misplaced_and_misnamed_files_are_pointed_out() {
+    for file in [
+        ".agents/skills/a.md",
+        ".agents/skills/group/a/SKILL.md",
+        ".dork/skills/a/SKILL.md",
+        ".dork/nope.md",
+    ] {
+        let world = World::new();
+        world.write(file, "---\ncron: '@daily'\n---\n");
+        world.run(&["validate"]).says(file);
+    }
+}

@@ -2,6 +2,7 @@
 //! `.ci/run` installs the CLIs and runs this inside `offline.sh`.
 
 mod flow;
+mod harnesses;
 mod model;
 mod published;
 mod runs;

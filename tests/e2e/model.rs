@@ -14,8 +14,20 @@ pub fn setting(name: &str) -> PathBuf {
         .into()
 }
 
+pub fn installed(path: &str) -> PathBuf {
+    setting("AGENT_CLIS").join("node_modules").join(path)
+}
+
 pub fn claude() -> PathBuf {
-    setting("AGENT_CLIS").join("node_modules/@anthropic-ai/claude-code-linux-x64/claude")
+    installed("@anthropic-ai/claude-code-linux-x64/claude")
+}
+
+pub fn codex() -> PathBuf {
+    installed(".bin/codex")
+}
+
+pub fn opencode() -> PathBuf {
+    installed("opencode-linux-x64/bin/opencode")
 }
 
 pub struct Model {
@@ -40,15 +52,35 @@ impl Model {
         let mut port = String::new();
         BufReader::new(child.stdout.take().unwrap()).read_line(&mut port).unwrap();
 
-        world.set_env("PATH", "/usr/bin:/bin");
-        world.set_env("ANTHROPIC_BASE_URL", format!("http://127.0.0.1:{}", port.trim()));
-        world.set_env("ANTHROPIC_API_KEY", "dummy");
+        let url = format!("http://127.0.0.1:{}", port.trim());
+        std::os::unix::fs::symlink(setting("NODE"), world.root.join("bin/node")).unwrap();
+        world.set_env("PATH", format!("{}/bin:/usr/bin:/bin", world.root.display()));
+        // The switches that offline.sh sets, so that no CLI waits for the network.
+        for (name, value) in std::env::vars()
+            .filter(|(name, _)| name.contains("DISABLE_") || name == "npm_config_offline")
+        {
+            world.set_env(&name, value);
+        }
+        for key in ["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY"] {
+            world.set_env(key, "dummy");
+        }
+        world.set_env("ANTHROPIC_BASE_URL", &url);
         world.set_env("CLAUDE_CODE_MAX_RETRIES", "0");
-        world.set_env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
-        world.write(
-            world.home("config.json"),
-            json!({"runtimes": {"claudeCode": {"binaryPath": claude()}}}).to_string(),
+        world.set_env("GOOGLE_GEMINI_BASE_URL", &url);
+        world.set_env("GEMINI_CLI_TRUST_WORKSPACE", "true");
+
+        let codex_config = format!(
+            "model_provider = 'mock'\ncheck_for_update_on_startup = false\nanalytics.enabled = false\nfeedback.enabled = false\n\
+            features = {{ plugins = false, apps = false }}\n[model_providers.mock]\nname = 'mock'\nbase_url = '{url}/v1'\n\
+            env_key = 'OPENAI_API_KEY'\nrequest_max_retries = 0\nstream_max_retries = 0\n"
         );
+        world.write("../home/.codex/config.toml", codex_config);
+        let provider = json!({"npm": "@ai-sdk/openai-compatible", "options": {"baseURL": format!("{url}/v1"), "apiKey": "dummy"}, "models": {"m": {}}});
+        world.write("../home/.config/opencode/opencode.json", json!({"model": "mock/m", "enabled_providers": ["mock"], "provider": {"mock": provider}}).to_string());
+        let gemini = json!({"security": {"auth": {"selectedType": "gemini-api-key"}}, "privacy": {"usageStatisticsEnabled": false}, "general": {"enableAutoUpdate": false}});
+        world.write("../home/.gemini/settings.json", gemini.to_string());
+        let runtimes = json!({"claudeCode": {"binaryPath": claude()}, "codex": {"binaryPath": codex()}, "opencode": {"binaryPath": opencode()}});
+        world.write(world.home("config.json"), json!({"runtimes": runtimes}).to_string());
         Self { child, log }
     }
 

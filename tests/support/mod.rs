@@ -191,6 +191,55 @@ impl World {
             .unwrap_or_else(|| panic!("no task {name}"))
     }
 
+    /// Every file, link and folder in the project but git's, with its content.
+    pub fn tree(&self) -> std::collections::BTreeMap<String, String> {
+        let entries = walkdir::WalkDir::new(&self.project)
+            .min_depth(1)
+            .into_iter()
+            .filter_entry(|entry| entry.file_name() != ".git");
+        let describe = |entry: walkdir::DirEntry| {
+            let content = match entry.file_type() {
+                kind if kind.is_dir() => "folder".into(),
+                kind if kind.is_symlink() => {
+                    format!("link to {:?}", entry.path().read_link().unwrap())
+                }
+                _ => self.read(entry.path()),
+            };
+            (
+                entry.path().strip_prefix(&self.project).unwrap().to_str().unwrap().to_owned(),
+                content,
+            )
+        };
+        entries.map(Result::unwrap).map(describe).collect()
+    }
+
+    /// Sources of every kind, for every harness.
+    pub fn with_all_sources() -> Self {
+        let world = Self::new();
+        world.skill("deploy", "");
+        world.write("AGENTS.md", "INSTRUCTIONS-MARK\n");
+        world.write(
+            ".agents/harness.manifest.json",
+            serde_json::json!({"harnesses": dorkos::spec::manifest::HarnessId::ALL}).to_string(),
+        );
+        world.write(".agents/rules/always.md", "ALWAYS-MARK\n");
+        world.write(
+            ".agents/rules/web.md",
+            "---\ndescription: \"Web: style\"\npaths: [\"src/**/*.{ts,tsx}\"]\n---\nSCOPED-MARK\n",
+        );
+        world.write(
+            ".agents/commands/review.md",
+            "---\ndescription: Reviews.\n---\nCOMMAND-MARK $ARGUMENTS\n",
+        );
+        world.write(
+            ".agents/agents/scout.md",
+            "---\ndescription: SUBAGENT-MARK\n---\nLook around.\n",
+        );
+        world.write(".agents/mcp.json", r#"{"mcpServers": {"tracker": {"command": "tracker-mcp", "env": {"TRACKER_TOKEN": "${TRACKER_TOKEN}"}}}}"#);
+        world.write(".claude/settings.json", r#"{"hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": "check", "timeout": 5}]}]}}"#);
+        world
+    }
+
     /// Starts the daemon and waits for its first pass.
     pub fn daemon(&self, args: &[&str]) -> Daemon {
         let log = self.root.join("daemon.txt");
@@ -204,6 +253,19 @@ impl World {
         daemon.logs("ready: watching");
         daemon
     }
+}
+
+/// The paths at which two trees differ, with both sides.
+pub fn differences(
+    a: &std::collections::BTreeMap<String, String>,
+    b: &std::collections::BTreeMap<String, String>,
+) -> String {
+    let paths: std::collections::BTreeSet<_> =
+        a.keys().chain(b.keys()).filter(|path| a.get(*path) != b.get(*path)).collect();
+    paths
+        .into_iter()
+        .map(|path| format!("{path}: {:?} / {:?}\n", a.get(path), b.get(path)))
+        .collect()
 }
 
 pub fn finish(command: &mut Command) -> Ran {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::spec::agent::Effort;
+use crate::spec::manifest::HarnessId;
 
 words! {
     LogLevel { Fatal = "fatal", Error = "error", Warn = "warn", Info = "info", Debug = "debug", Trace = "trace" }
@@ -127,8 +128,8 @@ section! {
     }
 
     GlobalHarness {
-        /// The harnesses that `harness sync --global` projects to.
-        harnesses: Vec<String>,
+        /// The harnesses that `harness sync --global` projects to. Those with a folder in your home unless given.
+        harnesses: Vec<HarnessId>,
     }
 
     Runtimes {

@@ -41,7 +41,6 @@ const UNUSED: &[&str] = &[
     "/agents",
     "/profile",
     "/harness/autoAdopt",
-    "/harness/global",
     "/runtimes/defaultTrustStop",
     "/runtimes/codex",
     "/runtimes/opencode",

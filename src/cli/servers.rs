@@ -1,0 +1,103 @@
+//! `mcp list`, `add` and `remove`.
+
+use anyhow::Result;
+use clap::{Args, Subcommand};
+use serde_json::json;
+
+use super::output::{Output, plain};
+use super::{Exit, Session};
+use crate::spec::mcp::{Server, Transport};
+use crate::{secret, servers};
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// List the MCP servers that every agent gets, with secrets hidden
+    List,
+    /// Give every agent an MCP server: `add NAME -- COMMAND ARG…` or `add NAME --url URL`
+    Add(AddArgs),
+    /// Take a shared MCP server away
+    Remove { name: String },
+}
+
+#[derive(Args)]
+pub(super) struct AddArgs {
+    name: String,
+    /// The address of a remote server
+    #[arg(long, required_unless_present = "command", conflicts_with_all = ["command", "env"])]
+    url: Option<String>,
+    /// The remote server uses the older SSE transport
+    #[arg(long, requires = "url")]
+    sse: bool,
+    /// A header to send; write '${VARIABLE}' for a secret
+    #[arg(long, value_name = "NAME=VALUE", value_parser = pair, requires = "url")]
+    header: Vec<(String, String)>,
+    /// A variable for a local server; write '${VARIABLE}' for a secret
+    #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
+    env: Vec<(String, String)>,
+    /// The program of a local server, and its arguments
+    #[arg(last = true)]
+    command: Vec<String>,
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("write NAME=VALUE")
+}
+
+pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Result<Exit> {
+    let ctx = session.ctx()?;
+    match command {
+        Command::List => {
+            let listed = servers::list(ctx)?.into_iter().map(|shared| {
+                let problem = shared.server().err();
+                json!({ "name": shared.name, "enabled": shared.enabled, "connection": secret::masked(&json!(shared.connection)), "excludedAgents": shared.excluded_agents, "problem": problem })
+            });
+            let listed: Vec<_> = listed.collect();
+            out.answer(&listed, |out| {
+                let row = |server: &serde_json::Value| {
+                    let connection = &server["connection"];
+                    let words = [&connection["url"], &connection["command"]]
+                        .into_iter()
+                        .chain(connection["args"].as_array().into_iter().flatten());
+                    let state = server["problem"]
+                        .as_str()
+                        .unwrap_or(if server["enabled"] == true { "on" } else { "off" });
+                    vec![
+                        plain(server["name"].as_str().unwrap_or_default()),
+                        plain(words.filter_map(|word| word.as_str()).collect::<Vec<_>>().join(" ")),
+                        plain(state),
+                    ]
+                };
+                if listed.is_empty() {
+                    out.line("No MCP server is shared. `dorkos mcp add` adds one.")
+                } else {
+                    out.table(&["NAME", "SERVER", "STATE"], listed.iter().map(row))
+                }
+            });
+        }
+        Command::Add(args) => {
+            let mut words = args.command.into_iter();
+            let remote = if args.sse { Transport::Sse } else { Transport::Http };
+            let server = Server {
+                transport: Some(if args.url.is_some() { remote } else { Transport::Stdio }),
+                command: words.next(),
+                args: words.collect(),
+                env: args.env.into_iter().collect(),
+                url: args.url,
+                headers: args.header.into_iter().collect(),
+                ..Server::default()
+            };
+            let warnings = servers::add(ctx, session.actor, &args.name, &server)?;
+            out.answer(&json!({ "added": args.name, "diagnostics": warnings }), |out| {
+                out.diagnostics(&warnings);
+                out.line(format_args!("Added {}. Every run gets it; `dorkos harness sync --global` gives it to your coding agents too.", args.name));
+            });
+        }
+        Command::Remove { name } => {
+            servers::remove(ctx, session.actor, &name)?;
+            out.answer(&json!({ "removed": name }), |out| {
+                out.line(format_args!("Removed {name}."))
+            });
+        }
+    }
+    Ok(Exit::Fine)
+}

@@ -1,0 +1,237 @@
+//! What each harness should have: whole files, and entries in files that it shares with the person.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::Site;
+use super::catalog::{self, McpFile};
+use super::ledger::Slot;
+use super::render::hooks::{self, HookForm};
+use super::render::markdown::{Form, Named};
+use super::render::mcp::McpForm;
+use super::sources::{NamedArtifact, Sourced, Sources};
+use crate::source::files::Mode;
+use crate::source::{RelPath, layout};
+use crate::spec::artifact::ArtifactKind;
+use crate::spec::manifest::HarnessId;
+
+pub(super) struct WantedFile {
+    pub content: Vec<u8>,
+    pub mode: Mode,
+    /// Whether something at or above its path goes first, so that it will be new.
+    pub replaces_link: bool,
+}
+
+/// Something that a harness does not get, or gets only in part.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Dropped {
+    /// Absent if no harness gets it.
+    pub harness: Option<HarnessId>,
+    pub source: String,
+    pub reason: String,
+}
+
+#[derive(Default)]
+pub(super) struct Wanted {
+    pub files: BTreeMap<RelPath, Sourced<WantedFile>>,
+    pub entries: BTreeMap<RelPath, Vec<Sourced<(Slot, Value)>>>,
+    /// For each harness, the rules that it imports beside AGENTS.md.
+    pub imports: BTreeMap<HarnessId, Vec<String>>,
+    pub dropped: Vec<Dropped>,
+}
+
+impl<T> Sourced<T> {
+    fn with<U>(&self, item: U) -> Sourced<U> {
+        Sourced { item, source: self.source.clone(), is_local: self.is_local }
+    }
+}
+
+impl WantedFile {
+    pub(super) fn text(text: String) -> Self {
+        Self { content: text.into(), mode: Mode::Shared, replaces_link: false }
+    }
+}
+
+impl Wanted {
+    pub(super) fn drop(
+        &mut self,
+        harness: impl Into<Option<HarnessId>>,
+        source: &str,
+        reason: impl Into<String>,
+    ) {
+        let dropped =
+            Dropped { harness: harness.into(), source: source.into(), reason: reason.into() };
+        if !self.dropped.contains(&dropped) {
+            self.dropped.push(dropped);
+        }
+    }
+
+    fn add_entry(&mut self, harness: HarnessId, file: RelPath, entry: Sourced<(Slot, Value)>) {
+        let entries = self.entries.entry(file).or_default();
+        match entries.iter().find(|other| {
+            other.item == entry.item
+                || (other.item.0 == entry.item.0 && matches!(entry.item.0, Slot::Key(_)))
+        }) {
+            None => entries.push(entry),
+            Some(same) if same.item == entry.item => {}
+            Some(other) => {
+                let reason = format!("{} has a server of the same name", other.source);
+                self.drop(harness, &entry.source, reason);
+            }
+        }
+    }
+
+    pub(super) fn add_artifacts(&mut self, site: &Site<'_>, id: HarnessId, sources: &Sources) {
+        for artifact in sources.artifacts.iter().filter(|artifact| {
+            artifact.item.spec.harnesses.as_ref().is_none_or(|only| only.contains(&id))
+        }) {
+            if let Err(reason) = self.add_artifact(site, id, artifact) {
+                self.drop(id, &artifact.source, reason);
+            }
+        }
+    }
+
+    fn add_artifact(
+        &mut self,
+        site: &Site<'_>,
+        id: HarnessId,
+        artifact: &Sourced<NamedArtifact>,
+    ) -> Result<(), String> {
+        let NamedArtifact { kind, name, spec } = &artifact.item;
+        let pattern = site.places(id).pattern(*kind).ok_or_else(|| {
+            format!(
+                "it has no place for {kind}s{}",
+                if site.is_global() { " in your home" } else { " in a project" }
+            )
+        })?;
+        let named = Named { kind: *kind, name: name.replace('/', "-"), spec };
+        let form = catalog::describe(id).renderer(*kind)(&named)?;
+        if let Some(text) = form.text(&spec.body, &artifact.source) {
+            let path = RelPath::new(pattern.replace("{/}", name).replace("{}", &named.name));
+            if let Some(other) = self.files.get(&path) {
+                return Err(format!("{} goes by the same name", other.source));
+            }
+            self.files.insert(path, artifact.with(WantedFile::text(text)));
+        } else if let Form::Listed(key) = form {
+            let file = site
+                .places(id)
+                .mcp
+                .first()
+                .map_or(RelPath::new(pattern), |file| existing(site, file));
+            let source = if site.is_global() {
+                format!("~/{}", artifact.source)
+            } else {
+                artifact.source.clone()
+            };
+            self.add_entry(id, file, artifact.with((Slot::Item(vec![key.into()]), source.into())));
+        } else {
+            self.imports.entry(id).or_default().push(artifact.source.clone());
+        }
+        let limits = ["tools", "disallowedTools", "permissionMode"]
+            .into_iter()
+            .find(|key| spec.other_keys.contains_key(*key));
+        match limits.filter(|_| *kind == ArtifactKind::Subagent && id != HarnessId::ClaudeCode) {
+            Some(key) => Err(format!(
+                "projected without its `{key}`, so the subagent may do whatever the main agent may"
+            )),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn add_servers(&mut self, site: &Site<'_>, id: HarnessId, sources: &Sources) {
+        for entry in sources
+            .servers
+            .iter()
+            .filter(|entry| entry.item.1.harnesses.as_ref().is_none_or(|only| only.contains(&id)))
+        {
+            let (name, server) = &entry.item;
+            if site.places(id).mcp.is_empty() {
+                self.drop(id, &entry.source, "it has MCP servers only for the user; put them in ~/.agents/mcp.json and sync with --global");
+            }
+            for file in site.places(id).mcp {
+                match file.form.render(server) {
+                    Ok(value) => self.add_entry(
+                        id,
+                        existing(site, file),
+                        entry.with((Slot::Key(vec![file.key.into(), name.clone()]), value)),
+                    ),
+                    Err(reason) => {
+                        self.drop(id, &entry.source, format!("server `{name}`: {reason}"))
+                    }
+                }
+                if let Some(key) =
+                    server.other_keys.keys().next().filter(|_| file.form != McpForm::Claude)
+                {
+                    self.drop(
+                        id,
+                        &entry.source,
+                        format!("server `{name}` is projected without its `{key}`"),
+                    );
+                }
+            }
+        }
+    }
+
+    pub(super) fn add_hooks(&mut self, site: &Site<'_>, id: HarnessId, sources: &Sources) {
+        let (harness, mut for_scripts, mut is_local) = (catalog::describe(id), Vec::new(), false);
+        // Claude Code reads the project's own hooks where they are.
+        for trigger in sources
+            .hooks
+            .iter()
+            .filter(|trigger| harness.hooks != HookForm::Claude || trigger.source != layout::HOOKS)
+        {
+            let place = site.places(id).hooks.ok_or("it has no hooks".to_owned());
+            match place.and_then(|place| {
+                Ok((place, hooks::translate(harness, &trigger.item, site.is_global())?))
+            }) {
+                Err(reason) => self.drop(id, &trigger.source, reason),
+                Ok((place, hook)) => {
+                    hook.caveat.iter().for_each(|caveat| self.drop(id, &trigger.source, caveat));
+                    if let Some((keys, item)) = hook.entry(harness.hooks, site.is_global()) {
+                        self.add_entry(
+                            id,
+                            RelPath::new(place),
+                            trigger.with((Slot::Item(keys), item)),
+                        );
+                    } else {
+                        is_local |= trigger.is_local;
+                        for_scripts.push(hook);
+                    }
+                }
+            }
+        }
+        // Written without the project's own hooks, a script would lose them.
+        for (name, script) in hooks::scripts(harness, &for_scripts)
+            .into_iter()
+            .filter(|_| !sources.is_broken(layout::HOOKS))
+        {
+            let mode = if harness.hooks == HookForm::ScriptPerEvent {
+                Mode::Executable
+            } else {
+                Mode::Shared
+            };
+            let path = RelPath::new(site.places(id).hooks.unwrap_or_default().replace("{}", &name));
+            self.files.insert(
+                path,
+                Sourced {
+                    item: WantedFile { mode, ..WantedFile::text(script) },
+                    source: layout::HOOKS.into(),
+                    is_local,
+                },
+            );
+        }
+    }
+}
+
+/// Whichever of its names the file has.
+pub(super) fn existing(site: &Site<'_>, file: &McpFile) -> RelPath {
+    RelPath::new(
+        *file
+            .paths
+            .iter()
+            .find(|path| file.paths.len() > 1 && site.path(path).exists())
+            .unwrap_or(&file.paths[0]),
+    )
+}

@@ -1,0 +1,67 @@
+//! The MCP servers that every agent gets, in `mcp/global-servers.json`.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use crate::context::Context;
+use crate::diagnostic::{Diagnostic, refuse};
+use crate::policy::Actor;
+use crate::source::files::{self, Mode};
+use crate::source::json_edit::JsonFile;
+use crate::source::{desired, layout, state_folder};
+use crate::spec::mcp::{Server, SharedServer};
+use crate::spec::{self, FileKind, Spec};
+
+pub fn list(ctx: &Context) -> Result<Vec<SharedServer>> {
+    let file =
+        desired::load_file(FileKind::SharedServers, &ctx.home.root().join(layout::SHARED_SERVERS));
+    Ok(match file.map(|file| file.loaded.into_result()).transpose()? {
+        Some(Spec::SharedServers(file)) => file.servers,
+        _ => Vec::new(),
+    })
+}
+
+/// Returns the file's warnings, which never stop the server from being added.
+pub fn add(ctx: &Context, actor: Actor, name: &str, server: &Server) -> Result<Vec<Diagnostic>> {
+    let mut connection = json!({ "transport": server.transport });
+    spec::json::merge(&mut connection, &json!(Server { transport: None, ..server.clone() }));
+    let entry = json!({ "name": name, "enabled": true, "connection": connection, "addedAt": format!("{:.0}", ctx.now()) });
+    change(ctx, actor, |file| file.push(&["servers"], &entry))
+}
+
+pub fn remove(ctx: &Context, actor: Actor, name: &str) -> Result<()> {
+    let is_named = |entry: &Value| entry["name"] == name;
+    let remove = |file: &mut JsonFile| {
+        if !file.get(&["servers"]).is_some_and(|servers| {
+            servers.as_array().is_some_and(|servers| servers.iter().any(is_named))
+        }) {
+            refuse!("there is no shared server `{name}`; see `dorkos mcp list`");
+        }
+        file.remove_items(&["servers"], is_named);
+        Ok(())
+    };
+    change(ctx, actor, remove).map(drop)
+}
+
+fn change(
+    ctx: &Context,
+    actor: Actor,
+    change: impl FnOnce(&mut JsonFile) -> Result<()>,
+) -> Result<Vec<Diagnostic>> {
+    const EMPTY: &str = "{\n  \"$schema\": \"../schemas/global-servers.schema.json\",\n  \"version\": 1,\n  \"servers\": []\n}\n";
+    actor.require_person("change the MCP servers that every agent gets")?;
+    ctx.home.private_folder("mcp")?;
+    state_folder::refresh_schemas(&ctx.home.scope())?;
+    let (path, mut warnings) = (ctx.home.root().join(layout::SHARED_SERVERS), Vec::new());
+    files::update_text(&path, Mode::Private, |before| {
+        let before = before.unwrap_or(EMPTY);
+        let check = |text: &str| spec::load(FileKind::SharedServers, &path, text);
+        let mut file = JsonFile::parse(before)
+            .map_err(|_| crate::diagnostic::Invalid(check(before).diagnostics))?;
+        change(&mut file)?;
+        let loaded = check(&file.text());
+        warnings.clone_from(&loaded.diagnostics);
+        Ok(loaded.into_result().map(|_| file.text())?)
+    })?;
+    Ok(warnings)
+}
