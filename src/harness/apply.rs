@@ -48,7 +48,7 @@ impl Plan<'_> {
         let (removals, writes): (Vec<_>, Vec<_>) =
             findings.steps.iter().partition(|step| step.action() == Action::Remove);
         let folders: BTreeSet<_> = writes.iter().map(|step| step.path.parent()).collect();
-        self.note_intent(&folders)?;
+        let is_noted = self.note_intent(&folders)?;
 
         let (mut done, mut links_fail) = (Vec::new(), false);
         let mut attempt = |step: &Step| {
@@ -76,7 +76,8 @@ impl Plan<'_> {
         };
         // Removals come first, since a copy may have to make way for a link, or a link for a copy.
         done.extend(removals.iter().copied().filter(|step| attempt(step)));
-        let pruned = if removals.is_empty() && !self.options.clean {
+        let was_cut_short = self.ledger.as_ref().is_some_and(|ledger| ledger.unfinished);
+        let pruned = if removals.is_empty() && !was_cut_short && !self.options.clean {
             BTreeSet::new()
         } else {
             self.prune_folders(&folders)?
@@ -85,7 +86,7 @@ impl Plan<'_> {
         folders.iter().for_each(|folder| _ = std::fs::create_dir_all(site.path(folder)));
         done.extend(writes.iter().copied().filter(|step| attempt(step)));
 
-        self.note_result(&done, &pruned, links_fail)?;
+        self.note_result(&done, &pruned, links_fail, is_noted || was_cut_short)?;
         outcome.backup = backups.used();
         if !links_fail {
             return Ok(outcome);
@@ -95,8 +96,8 @@ impl Plan<'_> {
         Ok(Outcome { changes: [outcome.changes, with_copies.changes].concat(), ..with_copies })
     }
 
-    /// Records what is about to be written as ours, beside what is there now.
-    fn note_intent(&self, folders: &BTreeSet<RelPath>) -> Result<()> {
+    /// Records what is about to be written as ours, beside what is there now. Returns whether there was any.
+    fn note_intent(&self, folders: &BTreeSet<RelPath>) -> Result<bool> {
         let steps = &self.findings.steps;
         let cleared: Vec<_> = steps
             .iter()
@@ -113,13 +114,14 @@ impl Plan<'_> {
         };
         let new_folders: Vec<_> =
             folders.iter().flat_map(|folder| lineage(folder).take_while(is_new)).collect();
-        if new_folders.is_empty()
-            && !self.findings.saw_link_as_text
-            && !steps.iter().any(|step| matches!(step.op, Op::File(_)))
-        {
-            return Ok(());
+        let may_empty_a_folder = !cleared.is_empty()
+            && self.ledger.as_ref().is_some_and(|ledger| !ledger.folders.is_empty());
+        let writes_files = steps.iter().any(|step| matches!(step.op, Op::File(_)));
+        if new_folders.is_empty() && !may_empty_a_folder && !writes_files {
+            return Ok(false);
         }
         Ledger::update(&self.site, |ledger| {
+            ledger.unfinished = true;
             ledger.folders.extend(new_folders);
             ledger.no_links |= self.findings.saw_link_as_text;
             for step in steps {
@@ -127,7 +129,8 @@ impl Plan<'_> {
                     ledger.files.entry(step.path.clone()).or_default().absorb(&file.record);
                 }
             }
-        })
+        })?;
+        Ok(true)
     }
 
     /// Removes the folders that we made and that are empty and not `needed`, and returns those that are gone.
@@ -155,6 +158,7 @@ impl Plan<'_> {
         done: &[&Step],
         pruned: &BTreeSet<RelPath>,
         links_fail: bool,
+        is_unfinished: bool,
     ) -> Result<()> {
         let written = done.iter().filter_map(|step| {
             if let Op::File(file) = &step.op { Some((&step.path, &file.record)) } else { None }
@@ -169,13 +173,19 @@ impl Plan<'_> {
         let ignored =
             (is_stale && (ignore::set(&self.site, &local)? || local.is_empty())).then_some(local);
         let mut is_empty = self.ledger.as_ref().is_some_and(|ledger| ledger.files.is_empty());
-        if !records.is_empty() || !pruned.is_empty() || ignored.is_some() || links_fail {
+        if !records.is_empty()
+            || !pruned.is_empty()
+            || ignored.is_some()
+            || links_fail
+            || is_unfinished
+        {
             Ledger::update(&self.site, |ledger| {
                 ledger.files.extend(
                     records.into_iter().map(|(path, record)| (path.clone(), record.clone())),
                 );
                 ledger.folders.retain(|folder| !pruned.contains(folder));
                 ledger.no_links |= links_fail;
+                ledger.unfinished = false;
                 ignored.into_iter().for_each(|ignored| ledger.ignored = ignored);
                 is_empty = ledger.files.values().all(|record| record.owned.is_empty());
             })?;

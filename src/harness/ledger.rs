@@ -22,6 +22,8 @@ pub(super) struct Ledger {
     pub folders: BTreeSet<RelPath>,
     /// Whether links have turned out not to work here.
     pub no_links: bool,
+    /// Whether a sync is under way, or was cut short, so that empty folders may be left.
+    pub unfinished: bool,
     /// What we have told git to ignore.
     pub ignored: BTreeSet<RelPath>,
 }

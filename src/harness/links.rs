@@ -203,14 +203,14 @@ impl LinkFolder<'_> {
                     false,
                 ),
                 Some(Found::Other)
-                    if self.ledger.has_files_in(&path)
-                        || (copies && self.is_copy(&path, source)) =>
+                    if copies
+                        && (self.ledger.has_files_in(&path) || self.is_copy(&path, source)) =>
                 {
-                    if copies {
-                        self.copy(&path, source, false, wanted, findings);
-                        continue;
-                    }
+                    self.copy(&path, source, false, wanted, findings);
+                    continue;
                 }
+                // Our copy, whose files go before the link is made.
+                Some(Found::Other) if self.ledger.has_files_in(&path) => {}
                 Some(_)
                     if files::resolve(&site.path(&path)) == files::resolve(&site.path(source)) =>
                 {

@@ -7,5 +7,6 @@ mod model;
 mod published;
 mod runs;
 mod starter;
+#[expect(dead_code, reason = "shared with the cli tests, which use the rest")]
 #[path = "../support/mod.rs"]
 mod support;

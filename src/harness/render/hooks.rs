@@ -86,9 +86,11 @@ pub fn translate(
     if let Some(key) = ["if", "args"].into_iter().find(|key| hook.rest.contains_key(*key)) {
         return Err(format!("its hooks have no `{key}`"));
     }
-    if translated.command.contains("CLAUDE_PROJECT_DIR")
-        && !matches!(harness.hooks, HookForm::Grouped { millis: true, .. })
-    {
+    if matches!(harness.hooks, HookForm::Grouped { millis: true, .. }) {
+        // Gemini CLI sets the variable, but pastes a quoted path over its bare form, which breaks inside quotes.
+        translated.command =
+            translated.command.replace("$CLAUDE_PROJECT_DIR", "${CLAUDE_PROJECT_DIR}");
+    } else if translated.command.contains("CLAUDE_PROJECT_DIR") {
         let root = if is_global {
             "$PWD"
         } else {
@@ -97,11 +99,11 @@ pub fn translate(
         translated.command =
             format!("export CLAUDE_PROJECT_DIR=\"{root}\"; {}", translated.command);
     }
+    let is_about_tools = TOOL_EVENTS.contains(&event.as_str());
     match &translated.matcher {
-        Some(matcher) if !TOOL_EVENTS.contains(&event.as_str()) => {
-            if !matches!(harness.hooks, HookForm::Grouped { .. }) {
-                return Err(format!("it cannot limit {event} to `{matcher}`"));
-            }
+        Some(_) if !is_about_tools && matches!(harness.hooks, HookForm::Grouped { .. }) => {}
+        Some(matcher) if !is_about_tools => {
+            return Err(format!("it cannot limit {event} to `{matcher}`"));
         }
         // The script names tools as Claude Code does, so the matcher holds as it is.
         Some(_) if matches!(harness.hooks, HookForm::Script(_)) => {}

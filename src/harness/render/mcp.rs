@@ -135,7 +135,10 @@ impl McpForm {
     pub fn read(self, entry: &Value) -> Option<Server> {
         let mut keys = entry.as_object()?.clone();
         keys.retain(|key, value| {
-            !(key == "enabled" && *value == true) && !(key == "disabled" && *value == false)
+            !matches!(
+                (key.as_str(), value.as_bool()),
+                ("enabled", Some(true)) | ("disabled", Some(false))
+            )
         });
         let mut take = |key: &str| keys.shift_remove(key).unwrap_or_default();
         let transport = match take("type").as_str() {
