@@ -17,6 +17,10 @@ pub struct Context {
     pub home: Home,
     pub settings: Arc<Settings>,
     pub clock: Clock,
+    /// Our own binary, which agents start for `dorkos mcp`.
+    pub program: Arc<Path>,
+    /// Whether nobody is at a terminal to see what happens.
+    pub is_daemon: bool,
 }
 
 impl Context {
@@ -134,8 +138,13 @@ pub mod testing {
                 Settings::load(&home, Inputs { env, ..Inputs::default() }).unwrap().into();
             let time = Arc::new(Mutex::new("2027-01-04T08:00:30Z".parse().unwrap()));
             let read = Arc::clone(&time);
-            let ctx =
-                Context { home, settings, clock: Clock(Arc::new(move || *read.lock().unwrap())) };
+            let ctx = Context {
+                home,
+                settings,
+                program: Path::new("dorkos").into(),
+                is_daemon: false,
+                clock: Clock(Arc::new(move || *read.lock().unwrap())),
+            };
             std::fs::create_dir_all(root.join("project/.dork")).unwrap();
             Self { ctx, project: Scope::project(&root.join("project")), time, _folder: folder }
         }

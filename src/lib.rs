@@ -5,11 +5,14 @@
 
 // Doors
 pub mod cli;
+pub mod mcp;
 
 // Daemon
 pub mod daemon;
 
 // Features
+pub mod agent;
+pub mod doctor;
 pub mod flow;
 pub mod harness;
 pub mod plugin;
@@ -17,8 +20,10 @@ pub mod project;
 pub mod reconcile;
 pub mod schedule;
 pub mod servers;
+pub mod service;
 
 // Services
+pub mod notice;
 pub mod runtime;
 
 // Authority

@@ -55,17 +55,15 @@ pub fn init(ctx: &Context, folder: &Path) -> Result<(Scope, Vec<PathBuf>)> {
     std::fs::create_dir_all(folder)
         .with_context(|| format!("cannot create {}", folder.display()))?;
     let project = scope_at(ctx, folder)?;
-    let agent = json!({
-        "$schema": state_folder::schema_reference(layout::AGENT, &agent::SCHEMA),
-        "id": ulid::Ulid::generate().to_string(),
-        "name": Some(text::slug(project.name())).filter(|slug| !slug.is_empty()).unwrap_or(project.name().into()),
-        "description": "",
-        "runtime": ctx.config().runtimes.default,
-        "capabilities": [],
-        "registeredAt": format!("{:.0}", ctx.now()),
-        "registeredBy": "dorkos",
-    });
-    let agent = format!("{agent:#}\n");
+    let name = Some(text::slug(project.name()))
+        .filter(|slug| !slug.is_empty())
+        .unwrap_or(project.name().into());
+    let agent = crate::agent::new_file(
+        ctx,
+        &name,
+        state_folder::schema_reference(layout::AGENT, &agent::SCHEMA),
+    );
+    crate::agent::ensure_dorkbot(ctx)?;
     let mut contents = vec![(layout::AGENT, agent.as_str())];
     // An agent that is already there may rely on having no SOUL.md, for its `persona` to count.
     if !project.path(layout::AGENT).exists() {

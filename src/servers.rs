@@ -8,18 +8,9 @@ use crate::diagnostic::{Diagnostic, refuse};
 use crate::policy::Actor;
 use crate::source::files::{self, Mode};
 use crate::source::json_edit::JsonFile;
-use crate::source::{desired, layout, state_folder};
-use crate::spec::mcp::{Server, SharedServer};
-use crate::spec::{self, FileKind, Spec};
-
-pub fn list(ctx: &Context) -> Result<Vec<SharedServer>> {
-    let file =
-        desired::load_file(FileKind::SharedServers, &ctx.home.root().join(layout::SHARED_SERVERS));
-    Ok(match file.map(|file| file.loaded.into_result()).transpose()? {
-        Some(Spec::SharedServers(file)) => file.servers,
-        _ => Vec::new(),
-    })
-}
+use crate::source::{layout, state_folder};
+use crate::spec::mcp::Server;
+use crate::spec::{self, FileKind};
 
 /// Returns the file's warnings, which never stop the server from being added.
 pub fn add(ctx: &Context, actor: Actor, name: &str, server: &Server) -> Result<Vec<Diagnostic>> {

@@ -5,7 +5,10 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use serde_json::{Value, json};
 
-use super::{config, flow, harness, inbox, plugin, project, reconcile, servers, task, validate};
+use super::{
+    agent, chat, config, flow, harness, inbox, machine, plugin, project, reconcile, servers, task,
+    validate,
+};
 use crate::settings::Flag;
 use crate::spec::config::LogLevel;
 
@@ -110,13 +113,25 @@ pub(super) enum Command {
     Update(plugin::UpdateArgs),
     /// Remove a plugin, and what was projected from it
     Uninstall(plugin::UninstallArgs),
-    /// Choose the MCP servers that every agent gets
+    /// Choose the MCP servers that every agent gets; with no command, serve dorkos's own tools on stdio
+    Mcp {
+        #[command(subcommand)]
+        command: Option<servers::Command>,
+    },
+    /// Make, list and change agents
     #[command(subcommand)]
-    Mcp(servers::Command),
+    Agent(agent::Command),
+    /// Talk with an agent
+    Chat(chat::ChatArgs),
+    /// Have the system start the daemon
+    #[command(subcommand)]
+    Service(machine::ServiceCommand),
+    /// Check what unattended runs depend on, and say how to mend it
+    Doctor,
     /// List skills
     #[command(subcommand)]
     Skill(SkillCommand),
-    /// List, trigger and inspect scheduled tasks
+    /// Make, run and inspect scheduled tasks
     #[command(subcommand)]
     Task(task::Command),
     /// Put agents on a backlog

@@ -1,7 +1,6 @@
 //! `harness`.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::IsTerminal;
 
 use anyhow::{Context as _, Result};
 use clap::{Args, Subcommand};
@@ -14,8 +13,8 @@ use crate::daemon::control::Request;
 use crate::diagnostic::refuse;
 use crate::harness::adopt::Adoption;
 use crate::harness::{self, Dropped, Options, Outcome, Plan, Site};
+use crate::policy::View;
 use crate::policy::approval::{self, Verdict};
-use crate::policy::{Actor, View};
 use crate::source::{Desired, RelPath, Scope, files, layout};
 use crate::spec::manifest::HarnessId;
 use crate::store::Store;
@@ -145,10 +144,6 @@ fn backups(session: &Session, operation: &str) -> Backups {
     Backups::new(&session.home, jiff::Timestamp::now(), operation)
 }
 
-fn can_ask(session: &Session, out: &Output) -> bool {
-    session.actor == Actor::Person && !out.is_json() && std::io::stdin().is_terminal()
-}
-
 pub(super) fn sync(session: &Session, out: &mut Output, args: &SyncArgs) -> Result<Outcome> {
     let sources = load(session, args.global)?;
     let options = Options { only: args.harness, force: args.force, clean: false, by_request: true };
@@ -171,7 +166,7 @@ pub(super) fn sync(session: &Session, out: &mut Output, args: &SyncArgs) -> Resu
     let askable: Vec<_> = plan
         .withheld()
         .iter()
-        .filter(|(_, verdict)| args.allow_hooks || (verdict.is_none() && can_ask(session, out)))
+        .filter(|(_, verdict)| args.allow_hooks || (verdict.is_none() && session.can_ask(out)))
         .collect();
     if !askable.is_empty() {
         let (ctx, store) = (session.ctx()?, Store::open(session.ctx()?)?);
@@ -283,7 +278,7 @@ fn adopt(session: &Session, out: &mut Output, yes: bool) -> Result<Exit> {
         });
     }
     if changes.is_empty()
-        || !(yes || (can_ask(session, out) && out.confirm("Make these changes?")?))
+        || !(yes || (session.can_ask(out) && out.confirm("Make these changes?")?))
     {
         let ending = if changes.is_empty() {
             "There is nothing to adopt."

@@ -1,10 +1,13 @@
 //! The command line: parses a request, calls one operation and renders the answer.
 
+mod agent;
 mod args;
+mod chat;
 mod config;
 mod flow;
 mod harness;
 mod inbox;
+mod machine;
 mod output;
 mod plugin;
 mod project;
@@ -13,9 +16,12 @@ mod servers;
 mod session;
 mod skill;
 mod task;
+mod transcript;
 mod validate;
 
 use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use anyhow::Result;
 use args::{Cli, Command};
@@ -72,10 +78,28 @@ fn run(cli: Cli, out: &mut Output) -> Result<Exit> {
         Some(Command::Install(args)) => plugin::install(&session, out, args),
         Some(Command::Update(args)) => plugin::update(&session, out, args),
         Some(Command::Uninstall(args)) => plugin::uninstall(&session, out, args),
-        Some(Command::Mcp(command)) => servers::run(&session, out, command),
+        Some(Command::Mcp { command: Some(command) }) => servers::run(&session, out, command),
+        Some(Command::Mcp { command: None }) => {
+            crate::mcp::serve(session.ctx()?.clone(), session.project()?).map(|()| Exit::Fine)
+        }
+        Some(Command::Agent(command)) => agent::run(&session, out, command),
+        Some(Command::Chat(args)) => chat::run(&session, out, args),
+        Some(Command::Service(command)) => machine::service(&session, out, command),
+        Some(Command::Doctor) => machine::doctor(&session, out),
         Some(Command::Task(command)) => task::run(&session, out, command),
         Some(Command::Flow(command)) => flow::run(&session, out, command),
         Some(Command::Project(command)) => project::run(&session, out, command),
         Some(Command::Config { command }) => config::run(&session, out, command),
     }
+}
+
+/// A flag that Ctrl-C, a hang-up or a TERM sets, instead of ending the process.
+fn stop_flag() -> Result<Arc<AtomicBool>> {
+    let stop = Arc::default();
+    for signal in
+        [signal_hook::consts::SIGINT, signal_hook::consts::SIGTERM, signal_hook::consts::SIGHUP]
+    {
+        signal_hook::flag::register(signal, Arc::clone(&stop))?;
+    }
+    Ok(stop)
 }

@@ -83,6 +83,11 @@ impl Output {
         self.styled(PLAIN, text);
     }
 
+    /// Text with no line end after it.
+    pub(super) fn piece(&mut self, text: &str) {
+        self.pending += &printable(text);
+    }
+
     pub(super) fn styled(&mut self, style: Style, text: impl Display) {
         let _ = writeln!(self.pending, "{style}{}{style:#}", printable(&text.to_string()));
     }

@@ -41,7 +41,7 @@ pub(super) enum Command {
     },
 }
 
-pub(super) fn init(session: &Session, out: &mut Output, _: &InitArgs) -> Result<Exit> {
+pub(super) fn init(session: &Session, out: &mut Output, args: &InitArgs) -> Result<Exit> {
     let ctx = session.ctx()?;
     ctx.settings.require_valid()?;
     let (project, created) = project::init(ctx, &session.folder)?;
@@ -49,6 +49,15 @@ pub(super) fn init(session: &Session, out: &mut Output, _: &InitArgs) -> Result<
     if !was_registered && session.actor == Actor::Person {
         project::add(ctx, session.actor, project.root(), None)?;
         session.tell_daemon(Request::Apply)?;
+    }
+    let profile = &ctx.config().profile;
+    if !args.yes
+        && profile.roles.is_empty()
+        && profile.role_prompt_dismissed_at.is_none()
+        && session.can_ask(out)
+    {
+        let answer = out.ask("What kind of work do you do? Your agents are told, and nobody else. (Enter skips this for good.)")?;
+        crate::policy::config::record_roles(ctx, &answer)?;
     }
     let registered = was_registered || session.actor == Actor::Person;
     out.answer(&json!({ "path": project.root(), "created": created, "registered": registered }), |out| {

@@ -13,7 +13,6 @@ use crate::reconcile::status::{self, ScopeStatus};
 use crate::reconcile::{Report, history};
 use crate::report::{Kind, Resource, State};
 use crate::runtime;
-use crate::spec::agent::RuntimeId;
 use crate::store::Store;
 use crate::text::count;
 
@@ -57,7 +56,7 @@ pub(super) fn status(session: &Session, out: &mut Output, args: &StatusArgs) -> 
     let daemon = session.daemon();
     let no_agent = match daemon {
         Some(daemon) => daemon.no_agent.clone(),
-        None => runtime::locate(workspace.ctx, RuntimeId::ClaudeCode)
+        None => runtime::locate(workspace.ctx, runtime::default_runtime(workspace.ctx))
             .err()
             .map(|error| error.to_string()),
     };
@@ -92,9 +91,9 @@ pub(super) fn status(session: &Session, out: &mut Output, args: &StatusArgs) -> 
                 "The daemon is not running, so no schedule fires. Start it with `dorkos`.",
             ),
         }
-        no_agent
-            .iter()
-            .for_each(|why| out.styled(WAITING, format_args!("No agent can run: {why}.")));
+        no_agent.iter().for_each(|why| {
+            out.styled(WAITING, format_args!("Runs on the default runtime will fail: {why}."))
+        });
         scopes.iter().for_each(|scope| show_scope(out, scope, args.all, daemon.is_some()));
         if scopes.iter().all(|scope| scope.project.is_none()) {
             out.line("\nThere are no projects yet. Run `dorkos init` in one.");

@@ -47,7 +47,7 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
     let ctx = session.ctx()?;
     match command {
         Command::List => {
-            let listed = servers::list(ctx)?.into_iter().map(|shared| {
+            let listed = crate::runtime::persona::shared_servers(ctx)?.into_iter().map(|shared| {
                 let problem = shared.server().err();
                 json!({ "name": shared.name, "enabled": shared.enabled, "connection": secret::masked(&json!(shared.connection)), "excludedAgents": shared.excluded_agents, "problem": problem })
             });

@@ -67,15 +67,25 @@ impl Session {
         if let Some(daemon) = self.daemon.get().and_then(Option::as_ref) {
             settings.config.scheduler.enabled = daemon.scheduler_enabled;
         }
+        let program = std::env::current_exe().context("cannot find the dorkos program")?.into();
         Ok(self.ctx.get_or_init(|| Context {
             home: self.home.clone(),
             settings: Arc::new(settings),
             clock: Clock::system(),
+            program,
+            is_daemon: false,
         }))
     }
 
     pub(super) fn daemon(&self) -> Option<&Info> {
         self.daemon.get_or_init(|| control::info(&self.home)).as_ref()
+    }
+
+    /// Whether a person is at a terminal to answer a question.
+    pub(super) fn can_ask(&self, out: &Output) -> bool {
+        self.actor == Actor::Person
+            && !out.is_json()
+            && std::io::IsTerminal::is_terminal(&std::io::stdin())
     }
 
     pub(super) fn is_watched(&self, scope: &Scope) -> bool {

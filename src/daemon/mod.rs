@@ -26,7 +26,6 @@ use crate::context::Context;
 use crate::schedule::{self, runs};
 use crate::settings::{Settings, edit};
 use crate::source::Scope;
-use crate::spec::agent::RuntimeId;
 use crate::store::Store;
 use crate::{runtime, text};
 
@@ -56,9 +55,11 @@ struct Daemon {
 
 /// Runs until a signal stops it.
 pub fn run(ctx: Context, started_in: Option<Scope>, colour: bool) -> Result<()> {
+    let ctx = Context { is_daemon: true, ..ctx };
     ctx.settings.require_valid()?;
     let _lock = lock_home(&ctx)?;
     edit::set_up_home(&ctx.home)?;
+    crate::agent::ensure_dorkbot(&ctx)?;
     let log = log::Log::start(&ctx, colour)?;
     let store = Store::open(&ctx)?;
     let (events, inbox) = mpsc::channel();
@@ -119,9 +120,11 @@ impl Daemon {
             .settings
             .unused_overrides()
             .for_each(|origin| warn!("a setting from {origin} has no effect in this version"));
-        match runtime::locate(&self.ctx, RuntimeId::ClaudeCode) {
+        match runtime::locate(&self.ctx, runtime::default_runtime(&self.ctx)) {
             Ok(program) => info!("agents run with {}", program.display()),
-            Err(error) => warn!("no agent CLI, so runs will fail, though all else works: {error}"),
+            Err(error) => warn!(
+                "no agent CLI, so runs on the default runtime will fail, though all else works: {error}"
+            ),
         }
         if self.started_in.is_none() && self.ctx.config().projects.is_empty() {
             warn!("there is no project here and none is registered; run `dorkos init` in one");
@@ -150,7 +153,12 @@ impl Daemon {
                     }
                     Event::EventsLost => self.next_full_pass = Instant::now(),
                     Event::Asked(request, reply) => drop(reply.send(self.answer(request))),
-                    Event::RunEnded(run) => self.workers.reap(&self.ctx, &self.store, run),
+                    // How it ended may have paused its task, or ended a pause.
+                    Event::RunEnded(run) => self
+                        .workers
+                        .reap(&self.ctx, &self.store, run)
+                        .into_iter()
+                        .for_each(|run| self.scopes.look_again(&run.scope(&self.ctx), run.file)),
                     Event::Stop => return,
                 }
             }
@@ -237,8 +245,9 @@ impl Daemon {
         info.projects = self.scopes.projects().map(|scope| scope.root().to_owned()).collect();
         info.scheduler_enabled = self.ctx.config().scheduler.enabled;
         info.polling = self.scopes.is_polling();
-        info.no_agent =
-            runtime::locate(&self.ctx, RuntimeId::ClaudeCode).err().map(|error| error.to_string());
+        info.no_agent = runtime::locate(&self.ctx, runtime::default_runtime(&self.ctx))
+            .err()
+            .map(|error| error.to_string());
     }
 
     fn answer(&mut self, request: Request) -> Reply {

@@ -106,6 +106,10 @@ impl Scopes {
         }
     }
 
+    pub(super) fn look_again(&mut self, scope: &Scope, file: RelPath) {
+        self.changed.entry(scope, Instant::now()).paths.insert(file);
+    }
+
     /// No event tells of a folder that comes back, or of a repository made around one.
     pub(super) fn look_for_returns(&mut self) {
         for (scope, watched) in &self.watched {

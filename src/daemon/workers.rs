@@ -13,7 +13,7 @@ use super::Event;
 use crate::context::Context;
 use crate::reconcile;
 use crate::schedule::runs::{self, RunId, Status};
-use crate::schedule::{self, Outcome, Started};
+use crate::schedule::{self, Outcome, Owner, Started};
 use crate::source::Scope;
 use crate::store::Store;
 
@@ -79,9 +79,14 @@ impl Workers {
         let thread = thread::Builder::new().spawn(move || {
             let _farewell = farewell;
             info!("{name} started");
-            match Store::open(&ctx)
-                .and_then(|store| reconcile::perform(&ctx, &store, started, &stop))
-            {
+            match Store::open(&ctx).and_then(|store| {
+                reconcile::perform(
+                    &ctx,
+                    &store,
+                    started,
+                    &Owner { stop: &stop, observe: &|_| {}, vouched: None },
+                )
+            }) {
                 Ok(Outcome { status: Status::Completed, reason, .. }) => info!(
                     "{name} completed{}",
                     reason.map(|why| format!(": {why}")).unwrap_or_default()
@@ -96,7 +101,8 @@ impl Workers {
         Ok(())
     }
 
-    pub(super) fn reap(&mut self, ctx: &Context, store: &Store, run: RunId) {
+    /// Returns the run that ended.
+    pub(super) fn reap(&mut self, ctx: &Context, store: &Store, run: RunId) -> Option<runs::Run> {
         let _ = self.busy.remove(&run).map(|worker| worker.thread.join());
         // If the thread could not record a result, the run would block its task for good.
         if let Err(error) = schedule::end_orphaned_runs(ctx, store)
@@ -104,6 +110,7 @@ impl Workers {
         {
             error!("cannot tidy up after run {run}: {error:#}");
         }
+        runs::get(store, run).ok().flatten()
     }
 
     /// Ends every run, and waits until each is recorded.

@@ -62,11 +62,12 @@ pub fn init(ctx: &Context, store: &Store, actor: Actor, project: &Scope) -> Resu
 /// What a person creates by command is approved as created; a file that says anything else is not.
 fn approve_if_as_shipped(ctx: &Context, store: &Store, project: &Scope) -> Result<()> {
     let view = View::load(ctx, project, schedule::wants);
-    let shipped = task::digest_of(&project.path(layout::FLOW_TASK), FLOW_TASK);
+    let shipped =
+        task::read_text(&project.path(layout::FLOW_TASK), FLOW_TASK).map(|task| task.approved_text);
     for task in schedule::Plan::new(ctx, store, &view, &[RelPath::new(layout::FLOW_TASK)])?.tasks()
     {
         if let Some(request) =
-            task.request().ok().filter(|request| Some(request.digest()) == shipped)
+            task.request().ok().filter(|request| Some(&request.content) == shipped.as_ref())
         {
             approval::decide(ctx, store, Actor::Person, &request, Verdict::Approved)?;
         }

@@ -1,6 +1,6 @@
 //! One tick: claim the top item, and start an agent on it in a worktree of its own.
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 
 use super::claims::{self, Claim};
 use super::dispatch::{CLAIMED, READY, WorkItem};
@@ -8,8 +8,8 @@ use super::{Board, tracker};
 use crate::diagnostic::refuse;
 use crate::runtime::prompt;
 use crate::schedule::runs::Status;
-use crate::schedule::{Job, Outcome};
-use crate::source::{Scope, git};
+use crate::schedule::{Job, Outcome, Worktree};
+use crate::source::Scope;
 use crate::spec::item::WorkState;
 use crate::store::Store;
 use crate::text::{self, Digest};
@@ -32,39 +32,16 @@ pub fn tick(job: &Job<'_>) -> Result<Outcome> {
 
     // Whatever can fail comes before the claim, so that a failure leaves the item ready.
     job.check_agent(project.root())?;
-    let checkout = job.view.checkout.as_ref().with_context(|| {
-        job.view.git_fault.clone().unwrap_or(
-            "flow works in git worktrees; run `git init` in the project and make a first commit"
-                .into(),
-        )
-    })?;
-    let name = safe_name(&item.id);
-    let workspace = format!(
-        "workspaces/{}-{}",
-        text::slug(project.name()),
-        Digest::of(&*project.key()).short()
-    );
-    let worktree = ctx.home.private_folder(workspace)?.join(&name);
+    let worktree = Worktree::make(ctx, &job.view, &safe_name(&item.id))?;
     let claim = Claim {
         run: job.id(),
-        branch: format!("dork/{name}"),
-        worktree,
+        branch: worktree.branch.clone(),
+        worktree: worktree.top.clone(),
         outcome: None,
         is_running: true,
     };
-    let added = checkout.add_worktree(ctx.env(), &claim.worktree, &claim.branch);
-    added.with_context(|| {
-        format!(
-            "cannot give {} a worktree; if {} is checked out elsewhere, switch away from it",
-            item.id, claim.branch
-        )
-    })?;
-    let state_of_work =
-        || git::run(ctx.env(), &claim.worktree, ["status", "--porcelain=v2", "--branch"]).ok();
-    let work_before = state_of_work();
-    let folder = claim.worktree.join(project.root().strip_prefix(&checkout.top)?);
-    std::fs::create_dir_all(&folder)?;
-    job.check_agent(&folder)?;
+    let work_before = worktree.state(ctx);
+    job.check_agent(&worktree.folder)?;
     let prompt = prompt_for(item, &tracker::body(project, &item.id)?, &claim.branch);
 
     claims::take(store, project, &item.id, &claim, ctx.now())?;
@@ -75,10 +52,10 @@ pub fn tick(job: &Job<'_>) -> Result<Outcome> {
     }
     tracing::info!("flow claimed {} on branch {}", item.id, claim.branch);
     let mut outcome = job
-        .run_agent(&folder, prompt)
+        .run_agent(&worktree.folder, &prompt)
         .unwrap_or_else(|error| Outcome::new(Status::Failed, format!("{error:#}")));
 
-    let is_untouched = work_before.is_some() && work_before == state_of_work();
+    let is_untouched = work_before.is_some() && work_before == worktree.state(ctx);
     let retry = format!("`dorkos flow release {}` offers it again", item.id);
     let ending = match (outcome.status, outcome.reason.as_deref().unwrap_or_default()) {
         (Status::Completed, _) if is_untouched => {

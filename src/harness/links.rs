@@ -135,11 +135,40 @@ pub(super) struct LinkFolder<'a> {
 }
 
 impl LinkFolder<'_> {
-    /// Plans for `folder` to show every skill if it `is_read`, and otherwise none of ours.
+    /// Plans for each folder, and whether it is read. They are listed side by side, which is most of a sync's work.
     pub(super) fn plan(
+        &self,
+        folders: &[(&str, bool)],
+        wanted: &mut Wanted,
+        findings: &mut Findings,
+    ) {
+        let (root, is_global, names, skills) =
+            (self.site.root(), self.site.is_global(), self.names, self.skills);
+        let is_shelf = |folder: &str| {
+            files::resolve(&root.join(folder)) == files::resolve(&root.join(layout::SKILLS))
+        };
+        // Among the sources themselves, a plain folder is only in the way of a skill from elsewhere.
+        let could_be_in_the_way =
+            |name: &str| (is_global || name.contains("__")) && skills.folders.contains_key(name);
+        let list = |(folder, _): &(&str, bool)| {
+            list(&root.join(folder), names, is_shelf(folder).then_some(&could_be_in_the_way))
+        };
+        let listings: Vec<_> = if skills.folders.len() > 300 {
+            folders.par_iter().map(list).collect()
+        } else {
+            folders.iter().map(list).collect()
+        };
+        for ((folder, is_read), listing) in folders.iter().zip(listings) {
+            self.plan_one(folder, *is_read, listing, wanted, findings);
+        }
+    }
+
+    /// Plans for `folder` to show every skill if it `is_read`, and otherwise none of ours.
+    fn plan_one(
         &self,
         folder: &str,
         is_read: bool,
+        listing: Listing,
         wanted: &mut Wanted,
         findings: &mut Findings,
     ) {
@@ -152,7 +181,7 @@ impl LinkFolder<'_> {
             .iter()
             .filter(|(_, source)| is_read && !(is_shelf && source.starts_with(layout::SKILLS)));
         let found = if site.is_global() || real.starts_with(site.root()) {
-            self.read(&folder, is_shelf).map_err(|error| format!("cannot read it: {error}"))
+            listing.map_err(|error| format!("cannot read it: {error}"))
         } else {
             Err(format!("it leads out of the project, to {}", real.display()))
         };
@@ -295,38 +324,44 @@ impl LinkFolder<'_> {
             findings.conflict(RelPath::new(source), format!("cannot copy it: {error:#}"), None);
         }
     }
+}
 
-    fn read(&self, folder: &RelPath, is_shelf: bool) -> io::Result<BTreeMap<String, Found>> {
-        let path = self.site.path(folder);
-        let entries = match std::fs::read_dir(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound && !path.is_symlink() => {
-                return Ok(BTreeMap::new());
-            }
-            entries => entries?,
-        };
-        let mut names = self.names.map(<[_]>::to_vec).unwrap_or_default();
-        for entry in entries.take(if self.names.is_some() { 0 } else { usize::MAX }) {
-            let entry = entry?;
-            // Among the sources themselves, a plain folder is only in the way of a skill from elsewhere.
-            let is_source = is_shelf && entry.file_type()?.is_dir();
-            let name = entry.file_name().into_string().ok();
-            names.extend(name.filter(|name| {
-                !is_source
-                    || ((self.site.is_global() || name.contains("__"))
-                        && self.skills.folders.contains_key(name))
-            }));
+type Listing = io::Result<BTreeMap<String, Found>>;
+
+/// What is in a folder, or at `names` in it. With `is_listed`, plain folders are left out unless it picks them.
+fn list(
+    path: &std::path::Path,
+    names: Option<&[String]>,
+    is_listed: Option<&(impl Fn(&str) -> bool + Sync)>,
+) -> Listing {
+    let entries = match std::fs::read_dir(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound && !path.is_symlink() => {
+            return Ok(BTreeMap::new());
         }
-        let handle = File::open(&path)?;
-        let look = |name: String| match rustix::fs::readlinkat(&handle, &name, Vec::new()) {
-            Ok(target) => Some((name, Found::Link(target.to_string_lossy().into_owned()))),
-            Err(Errno::NOENT) => None,
-            Err(_) => Some((name, Found::Other)),
-        };
-        let found: Vec<_> = if names.len() > 300 {
-            names.into_par_iter().filter_map(look).collect()
-        } else {
-            names.into_iter().filter_map(look).collect()
-        };
-        Ok(found.into_iter().collect())
+        entries => entries?,
+    };
+    let mut listed = names.map(<[_]>::to_vec).unwrap_or_default();
+    for entry in entries.take(if names.is_some() { 0 } else { usize::MAX }) {
+        let entry = entry?;
+        let is_folder = entry.file_type()?.is_dir();
+        listed.extend(
+            entry
+                .file_name()
+                .into_string()
+                .ok()
+                .filter(|name| !is_folder || is_listed.is_none_or(|is_listed| is_listed(name))),
+        );
     }
+    let handle = File::open(path)?;
+    let look = |name: String| match rustix::fs::readlinkat(&handle, &name, Vec::new()) {
+        Ok(target) => Some((name, Found::Link(target.to_string_lossy().into_owned()))),
+        Err(Errno::NOENT) => None,
+        Err(_) => Some((name, Found::Other)),
+    };
+    let found: Vec<_> = if listed.len() > 300 {
+        listed.into_par_iter().filter_map(look).collect()
+    } else {
+        listed.into_iter().filter_map(look).collect()
+    };
+    Ok(found.into_iter().collect())
 }

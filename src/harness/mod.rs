@@ -25,6 +25,5 @@ mod wanted;
 pub use apply::Outcome;
 pub use plan::{Options, Plan, wants, watched_patterns};
 pub use plugin_code::requests as plugin_requests;
-pub use render::mcp::McpForm;
 pub use site::{Site, create_manifest};
 pub use wanted::Dropped;

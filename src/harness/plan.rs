@@ -160,11 +160,14 @@ impl<'a> Plan<'a> {
             names: names.as_deref(),
             copies: choices.copies,
         };
-        for (folder, is_read) in skill_folders(site, &choices.harnesses) {
-            let may_fill =
-                options.by_request || folder != layout::SKILLS || site.path(".agents").exists();
-            links.plan(folder, is_read && may_fill, &mut wanted, findings);
-        }
+        let may_fill = |folder| {
+            options.by_request || folder != layout::SKILLS || site.path(".agents").exists()
+        };
+        let folders: Vec<_> = skill_folders(site, &choices.harnesses)
+            .into_iter()
+            .map(|(folder, is_read)| (folder, is_read && may_fill(folder)))
+            .collect();
+        links.plan(&folders, &mut wanted, findings);
         if names.is_some() && !findings.saw_link_as_text {
             return Ok(());
         } else if names.is_some() {

@@ -10,12 +10,12 @@ use super::catalog::{self, McpFile};
 use super::ledger::Slot;
 use super::render::hooks::{self, HookForm};
 use super::render::markdown::{Form, Named};
-use super::render::mcp::McpForm;
 use super::sources::{NamedArtifact, Sourced, Sources};
 use crate::source::files::Mode;
 use crate::source::{RelPath, layout};
 use crate::spec::artifact::ArtifactKind;
 use crate::spec::manifest::HarnessId;
+use crate::spec::mcp_form::McpForm;
 
 pub(super) struct WantedFile {
     pub content: Vec<u8>,

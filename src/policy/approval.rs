@@ -9,7 +9,7 @@ use rusqlite::params;
 use super::Actor;
 use crate::context::Context;
 use crate::spec::words;
-use crate::store::{self, Millis, Store};
+use crate::store::{Millis, Store};
 use crate::text::Digest;
 
 words! {
@@ -51,10 +51,14 @@ pub fn verdict(
     digest: &Digest,
 ) -> Result<Option<Verdict>> {
     let sql = "SELECT verdict FROM decisions WHERE subject = ? AND digest = ?";
-    let decided = store.row(sql, params![subject.to_string_lossy(), digest.0], |row| {
-        store::word(row, "verdict")
-    })?;
-    Ok(decided.or(trusted.then_some(Verdict::Approved)))
+    let decided = store
+        .row(sql, params![subject.to_string_lossy(), digest.0], |row| row.get::<_, String>(0))?;
+    Ok(decided.map_or(trusted.then_some(Verdict::Approved), |word| word.parse().ok()))
+}
+
+/// Makes this version wait for an answer even in a trusted project.
+pub fn hold_for_person(ctx: &Context, store: &Store, request: &Request) -> Result<()> {
+    record(ctx, store, request, "proposed")
 }
 
 pub fn decide(
@@ -65,9 +69,13 @@ pub fn decide(
     verdict: Verdict,
 ) -> Result<()> {
     actor.require_person("approve or deny")?;
+    record(ctx, store, request, verdict.as_str())
+}
+
+fn record(ctx: &Context, store: &Store, request: &Request, verdict: &str) -> Result<()> {
     store.change(
         "REPLACE INTO decisions (subject, digest, verdict, content, decided_at) VALUES (?, ?, ?, ?, ?)",
-        params![request.subject.to_string_lossy(), request.digest().0, verdict.as_str(), request.content, Millis(ctx.now())],
+        params![request.subject.to_string_lossy(), request.digest().0, verdict, request.content, Millis(ctx.now())],
     )?;
     Ok(())
 }

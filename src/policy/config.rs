@@ -61,6 +61,21 @@ pub fn acknowledge_autonomy(ctx: &Context, actor: Actor) -> Result<()> {
         .map(drop)
 }
 
+/// Saves the answer to the profile question, so that it is not asked again.
+pub fn record_roles(ctx: &Context, answer: &str) -> Result<()> {
+    let roles: Vec<_> = answer
+        .split(',')
+        .map(|role| crate::text::one_line(role, 60))
+        .filter(|role| !role.is_empty())
+        .take(10)
+        .collect();
+    edit::change(&ctx.home, |file| {
+        file.set(&["profile", "roles"], &roles.into())?;
+        file.set(&["profile", "rolePromptDismissedAt"], &format!("{:.0}", ctx.now()).into())
+    })
+    .map(drop)
+}
+
 pub fn reset_all(ctx: &Context, actor: Actor) -> Result<(PathBuf, bool)> {
     actor.require_person("reset all settings")?;
     edit::reset_all(ctx)

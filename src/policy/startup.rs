@@ -8,21 +8,63 @@ use anyhow::Result;
 use super::View;
 use super::approval::{self, Request, SubjectKind, Verdict};
 use crate::report::State;
-use crate::source::{RelPath, desired, layout};
+use crate::source::layout::{self, Found};
+use crate::source::toml_edit::TomlFile;
+use crate::source::{RelPath, desired, files};
+use crate::spec::agent::RuntimeId;
+use crate::spec::startup::Startup;
 use crate::spec::{FileKind, Spec};
 use crate::store::Store;
 
-fn files() -> impl Iterator<Item = &'static str> {
-    layout::PROJECT.iter().filter(|(_, kind)| *kind == FileKind::Startup).map(|(file, _)| *file)
+/// The files from which a runtime starts things.
+fn patterns(runtime: RuntimeId) -> &'static [&'static str] {
+    match runtime {
+        RuntimeId::ClaudeCode => &[layout::HOOKS, ".claude/settings.local.json", ".mcp.json"],
+        RuntimeId::Codex => &[".codex/config.toml", ".codex/hooks.json"],
+        RuntimeId::OpenCode => &[
+            "opencode.json",
+            "opencode.jsonc",
+            ".opencode/opencode.json",
+            ".opencode/opencode.jsonc",
+            ".opencode/plugins/*",
+            ".opencode/plugin/*",
+            ".opencode/tools/*",
+            ".opencode/tool/*",
+        ],
+    }
 }
 
 pub fn is_touched_by(path: &RelPath) -> bool {
-    files().any(|file| layout::leads_to(file, path))
+    RuntimeId::ALL
+        .iter()
+        .flat_map(|runtime| patterns(*runtime))
+        .any(|file| layout::leads_to(file, path))
+}
+
+/// What one file starts, in the form that is approved.
+fn definitions(path: &Path) -> Result<Option<String>, String> {
+    if path.extension().is_some_and(|extension| extension == "json" || extension == "jsonc") {
+        let Some(file) = desired::load_file(FileKind::Startup, path) else { return Ok(None) };
+        return if let Some(Spec::Startup(startup)) = file.spec() {
+            Ok(startup.approved_text())
+        } else {
+            Err(file.loaded.fault().unwrap_or_default())
+        };
+    }
+    let Some(text) = files::read_text(path).map_err(|error| error.to_string())? else {
+        return Ok(None);
+    };
+    if !path.ends_with("config.toml") {
+        return Ok(Some(text));
+    }
+    let config =
+        TomlFile::parse(&text).map_err(|error| error.to_string())?.get(&[]).unwrap_or_default();
+    Ok(Startup { definitions: config.as_object().cloned().unwrap_or_default() }.approved_text())
 }
 
 /// Reads the definitions that an agent working in `folder` would start: its own, and those of the
 /// folders above it up to the top of the checkout. `folder` is the project, or its copy in a worktree.
-fn read(view: &View, folder: &Path) -> Vec<Result<Request, String>> {
+fn read(view: &View, folder: &Path, runtime: RuntimeId) -> Vec<Result<Request, String>> {
     let root = view.scope().root();
     let levels = view
         .checkout
@@ -33,24 +75,22 @@ fn read(view: &View, folder: &Path) -> Vec<Result<Request, String>> {
     for (level, (actual, original)) in
         folder.ancestors().zip(root.ancestors()).take(levels + 1).enumerate()
     {
-        for file in files() {
-            let Some(loaded) =
-                desired::load_file(FileKind::Startup, &actual.join(file)).map(|file| file.loaded)
-            else {
-                continue;
-            };
-            let name = "../".repeat(level) + file;
-            match loaded.spec {
-                Some(Spec::Startup(code)) => found.extend(
-                    code.approved_text()
-                        .map(|content| Ok(request(name, original.join(file), content))),
+        let mut visit = |entry| {
+            let Found::Leaf(file) = entry else { return };
+            let name = "../".repeat(level) + file.as_str();
+            match definitions(&actual.join(&file)) {
+                Ok(content) => found.extend(
+                    content.map(|content| Ok(request(name, original.join(&file), content))),
                 ),
-                _ => found.push(Err(format!(
-                    "what {name} starts cannot be checked: {}",
-                    loaded.fault().unwrap_or_default()
-                ))),
+                Err(_) if actual.join(&file).is_dir() => {}
+                Err(fault) => {
+                    found.push(Err(format!("what {name} starts cannot be checked: {fault}")))
+                }
             }
-        }
+        };
+        patterns(runtime)
+            .iter()
+            .for_each(|pattern| layout::walk(actual, pattern, &RelPath::default(), &mut visit));
     }
     found
 }
@@ -61,20 +101,25 @@ fn request(name: String, subject: PathBuf, content: String) -> Request {
 }
 
 /// What the project's files ask to start.
-pub fn requests(view: &View) -> Vec<Request> {
+pub fn requests(view: &View, runtime: RuntimeId) -> Vec<Request> {
     if view.scope().is_project() {
-        read(view, view.scope().root()).into_iter().flatten().collect()
+        read(view, view.scope().root(), runtime).into_iter().flatten().collect()
     } else {
         Vec::new()
     }
 }
 
 /// Why no unattended run may start in `folder`, if anything stands in the way.
-pub fn hold(store: &Store, view: &View, folder: &Path) -> Result<Option<(State, String)>> {
+pub fn hold(
+    store: &Store,
+    view: &View,
+    folder: &Path,
+    runtime: RuntimeId,
+) -> Result<Option<(State, String)>> {
     if !view.scope().is_project() {
         return Ok(None);
     }
-    for found in read(view, folder) {
+    for found in read(view, folder, runtime) {
         let request = match found {
             Ok(request) => request,
             Err(fault) => return Ok(Some((State::Invalid, fault))),

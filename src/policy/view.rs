@@ -1,7 +1,8 @@
 use crate::context::Context;
 use crate::source::git::Checkout;
-use crate::source::{Desired, Scope, Want};
+use crate::source::{Desired, RelPath, Scope, Want};
 use crate::spec::FileKind;
+use crate::text::Digest;
 
 /// What a reconciler works from: a scope's declarations, and the standing they have.
 pub struct View {
@@ -11,6 +12,8 @@ pub struct View {
     pub git_fault: Option<String>,
     /// Whether the person has approved whatever the files say on this branch.
     pub trusted: bool,
+    /// A task's file, and the digest that whoever started this process vouches for.
+    vouched: Option<(RelPath, String)>,
 }
 
 impl View {
@@ -19,9 +22,18 @@ impl View {
     }
 
     pub fn of(ctx: &Context, desired: Desired) -> Self {
-        let mut view = Self { desired, checkout: None, git_fault: None, trusted: false };
+        let mut view =
+            Self { desired, checkout: None, git_fault: None, trusted: false, vouched: None };
         view.refresh_checkout(ctx);
         view
+    }
+
+    pub fn vouching_for(self, file: &RelPath, digest: Option<&str>) -> Self {
+        Self { vouched: digest.map(|digest| (file.clone(), digest.to_owned())), ..self }
+    }
+
+    pub fn vouches_for(&self, file: &RelPath, digest: &Digest) -> bool {
+        self.vouched.as_ref().is_some_and(|vouched| (&vouched.0, &vouched.1) == (file, &digest.0))
     }
 
     /// Reads HEAD again.

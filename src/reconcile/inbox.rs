@@ -92,7 +92,9 @@ fn subjects(workspace: &Workspace<'_>, with_decided: bool) -> Result<Vec<Subject
     for view in workspace.views(wants) {
         let tasks = workspace.tasks_in(&view)?;
         // Where nothing runs unattended, a project's hooks are between the person and their agent CLI.
-        let startup = startup::requests(&view).into_iter().filter(|_| !tasks.is_empty());
+        let runtimes: std::collections::BTreeSet<_> =
+            tasks.iter().filter_map(|task| task.runtime).collect();
+        let startup = runtimes.into_iter().flat_map(|runtime| startup::requests(&view, runtime));
         for request in startup.chain(harness::plugin_requests(&view.desired)) {
             let undecided = approval::verdict(
                 &workspace.store,

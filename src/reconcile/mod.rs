@@ -7,20 +7,18 @@ pub mod status;
 pub mod validate;
 mod workspace;
 
-use std::sync::atomic::AtomicBool;
-
 use anyhow::Result;
 pub use pass::{Applied, Pass, Report};
 pub use workspace::Workspace;
 
 use crate::context::Context;
 use crate::flow;
-use crate::schedule::{Outcome, Started};
+use crate::schedule::{Outcome, Owner, Started};
 use crate::store::Store;
 
 /// Carries a run through to its recorded result: a tick for flow's task, an agent for any other.
-pub fn perform(ctx: &Context, store: &Store, run: Started, stop: &AtomicBool) -> Result<Outcome> {
-    run.perform(ctx, store, stop, |job| {
+pub fn perform(ctx: &Context, store: &Store, run: Started, owner: &Owner<'_>) -> Result<Outcome> {
+    run.perform(ctx, store, owner, |job| {
         if job.task.is_flow() { flow::tick(job) } else { job.run_prompt() }
     })
 }

@@ -103,6 +103,15 @@ impl<'a> Pass<'a> {
         let mut report =
             Report::of_projections(self.harness.and_then(|plan| plan.map(apply).transpose()));
         report.extend(rest);
+        let held: Vec<_> = self.schedule.newly_held().filter(|_| ctx.is_daemon).collect();
+        if let [first, rest @ ..] = &held[..] {
+            let title = if rest.is_empty() {
+                format!("{} is held", first.name())
+            } else {
+                format!("{} and {} more are held", first.name(), rest.len())
+            };
+            crate::notice::tell(ctx, &title, first.reason.as_deref().unwrap_or_default());
+        }
         let armings = self.schedule.apply(store)?;
         self.flow.apply(store)?;
         history::record(ctx, store, view, &report.changes)?;

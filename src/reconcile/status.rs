@@ -119,7 +119,7 @@ fn identify(path: &RelPath, file: &File) -> Option<(Kind, String)> {
             Kind::Agent,
             if let Some(Spec::Agent(agent)) = file.spec() { &agent.name } else { path.name() },
         ),
-        FileKind::Soul | FileKind::Nope => if_broken(Kind::Agent)?,
+        FileKind::Soul | FileKind::Nope | FileKind::Memory => if_broken(Kind::Agent)?,
         FileKind::Artifact(ArtifactKind::Rule) => (Kind::Rule, layout::artifact_name(path)),
         FileKind::Artifact(ArtifactKind::Command) => (Kind::Command, layout::artifact_name(path)),
         FileKind::Artifact(ArtifactKind::Subagent) => (Kind::Subagent, layout::artifact_name(path)),

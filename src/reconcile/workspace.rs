@@ -81,6 +81,25 @@ impl<'a> Workspace<'a> {
         }
     }
 
+    /// The task with `digest` counted as approved, for a machine that has no approvals of its own.
+    pub fn vouched(&self, actor: crate::policy::Actor, task: &Task, digest: &str) -> Result<Task> {
+        actor.require_person("vouch for a task")?;
+        if let Some(spec) = task.spec.as_ref().filter(|spec| spec.digest.0 != digest) {
+            crate::diagnostic::refuse!(
+                "`{}` has changed since that digest was taken; it is now {}",
+                task.name(),
+                spec.digest.0
+            );
+        }
+        let view = View::load(self.ctx, &task.scope, schedule::wants)
+            .vouching_for(&task.file, Some(digest));
+        Ok(self
+            .tasks_in(&view)?
+            .into_iter()
+            .find(|found| found.file == task.file)
+            .unwrap_or(task.clone()))
+    }
+
     /// Keeps only the current project's candidates, if it has any.
     pub fn prefer_current<T>(&self, candidates: &mut Vec<T>, scope: impl Fn(&T) -> &Scope) {
         let is_current = |candidate: &T| Some(scope(candidate)) == self.current.as_ref();

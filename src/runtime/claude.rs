@@ -1,145 +1,229 @@
-//! Claude Code, run headless.
+//! Claude Code, over `stream-json`.
 
 use std::process::Command;
 
 use anyhow::Result;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::Turn;
-use super::event::{Event, Usage};
-use crate::settings::Environment;
+use super::event::{Action, Event, Failure, Usage, list, number, string};
+use super::session::{Exchange, OWN_SERVER, Protocol, Setup};
 use crate::spec::agent::Effort;
-use crate::text;
+use crate::spec::mcp_form::McpForm;
 
-pub(super) fn configure(command: &mut Command, turn: &Turn) -> Result<()> {
-    let persona = turn.records.join("system-prompt.md");
-    std::fs::write(&persona, &turn.system_prompt)?;
+#[derive(Default)]
+pub(super) struct Claude {
+    attended: bool,
+    /// What the conversation had cost before this turn.
+    cost_before: f64,
+    used: Usage,
+    /// Each block of a message repeats the message's usage.
+    last_message: String,
+}
+
+pub(super) fn start(command: &mut Command, setup: &Setup) -> Result<Claude> {
+    let (engine, access) = (&setup.engine, &setup.access);
+    let mut servers = setup.servers_as(McpForm::Claude);
+    servers.get_mut(OWN_SERVER).into_iter().for_each(|own| own["alwaysLoad"] = true.into());
+    // As a file, since arguments can be read by every user of the machine.
+    std::fs::write(setup.records.join("mcp.json"), json!({ "mcpServers": servers }).to_string())?;
+
     command.args([
         "-p",
         "--output-format",
         "stream-json",
         "--verbose",
         "--permission-mode",
-        turn.access.mode.as_str(),
+        access.mode.as_str(),
     ]);
-    command.arg("--append-system-prompt-file").arg(persona);
+    command.arg("--append-system-prompt-file").arg(setup.records.join("system-prompt.md"));
+    // Otherwise a resumed conversation keeps the persona that it began with.
+    command
+        .args(["--system-prompt-snapshot", "off", "--mcp-config"])
+        .arg(setup.records.join("mcp.json"));
     // Joined by `=`, a value from a file can never be taken for a flag.
-    command.args(turn.engine.model.iter().map(|model| format!("--model={model}")));
-    command.args(turn.engine.effort.map(|effort| format!("--effort={}", effort.max(Effort::Low))));
-    for (flag, tools) in [
-        ("--allowedTools", &turn.access.allowed_tools),
-        ("--disallowedTools", &turn.access.disallowed_tools),
-    ] {
-        command.args(tools.iter().map(|tool| format!("{flag}={tool}")));
+    let web = ["WebFetch", "WebSearch"].into_iter().filter(|_| access.network).map(str::to_owned);
+    let allowed =
+        access.allowed_tools.iter().cloned().chain(web).chain([format!("mcp__{OWN_SERVER}")]);
+    command.args(allowed.map(|tool| format!("--allowedTools={tool}")));
+    command.args(access.disallowed_tools.iter().map(|tool| format!("--disallowedTools={tool}")));
+    command.args(engine.model.iter().map(|model| format!("--model={model}")));
+    command.args(engine.effort.map(|effort| format!("--effort={}", effort.max(Effort::Low))));
+    command.args(setup.resumed_session().map(|session| format!("--resume={session}")));
+    if setup.attended {
+        command.args([
+            "--input-format",
+            "stream-json",
+            "--include-partial-messages",
+            "--permission-prompt-tool",
+            "stdio",
+        ]);
     }
-    Ok(())
+    let cost_before =
+        setup.resume.as_ref().and_then(|earlier| earlier.session_cost_usd).unwrap_or_default();
+    Ok(Claude { attended: setup.attended, cost_before, ..Claude::default() })
 }
 
-/// Which login pays for a run in this environment.
-pub(super) fn account_in_use(env: &Environment) -> String {
-    let keys = [
-        "CLAUDE_CODE_USE_BEDROCK",
-        "CLAUDE_CODE_USE_VERTEX",
-        "ANTHROPIC_AUTH_TOKEN",
-        "ANTHROPIC_API_KEY",
-        "CLAUDE_CODE_OAUTH_TOKEN",
-    ];
-    let key = keys.into_iter().find(|name| env.get(name).is_some());
-    key.or(env.get("CLAUDE_CONFIG_DIR")).unwrap_or("~/.claude").to_owned()
+fn usage_in(usage: &Value) -> Usage {
+    let input = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"]
+        .iter()
+        .map(|key| number(&usage[key]))
+        .sum();
+    Usage { input_tokens: input, output_tokens: number(&usage["output_tokens"]), cost_usd: None }
 }
 
-pub(super) fn decode(line: &Value) -> Vec<Event> {
-    let string = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let list = |value: &'_ Value| value.as_array().cloned().unwrap_or_default().into_iter();
-    match line["type"].as_str() {
-        Some("system") if line["subtype"] == "init" => {
-            vec![Event::Started {
+impl Protocol for Claude {
+    fn prompt(&mut self, prompt: &str, exchange: &mut Exchange) {
+        self.used = Usage::default();
+        if self.attended {
+            exchange
+                .lines
+                .push(json!({ "type": "user", "message": { "role": "user", "content": prompt } }));
+        } else {
+            exchange.whole_input = Some(prompt.into());
+        }
+    }
+
+    fn receive(&mut self, line: &Value, exchange: &mut Exchange) {
+        let events = &mut exchange.events;
+        match (
+            line["type"].as_str().unwrap_or_default(),
+            line["subtype"].as_str().unwrap_or_default(),
+        ) {
+            ("system", "init") => events.push(Event::Started {
                 session: string(&line["session_id"]),
                 model: line["model"].as_str().map(Into::into),
-            }]
+            }),
+            // It would go on trying a rejected key for minutes.
+            ("system", "api_retry")
+                if line["error_status"] == 401 && number(&line["attempt"]) >= 3 =>
+            {
+                events.push(Event::Finished {
+                    failure: Some(Failure::new(Some(401), "the API key or login was rejected")),
+                });
+            }
+            ("stream_event", _) if line["parent_tool_use_id"].is_null() => {
+                events.extend(
+                    line["event"]["delta"]["text"]
+                        .as_str()
+                        .map(|text| Event::Delta { text: text.into() }),
+                );
+            }
+            ("assistant" | "user", _) => self.message(line, events),
+            ("control_request", _) if line["request"]["subtype"] == "can_use_tool" => {
+                let answer = |response| json!({ "type": "control_response", "response": { "subtype": "success", "request_id": line["request_id"], "response": response } });
+                let action =
+                    Action::new(&string(&line["request"]["tool_name"]), &line["request"]["input"]);
+                exchange.question = Some((
+                    action,
+                    answer(json!({ "behavior": "allow" })),
+                    answer(json!({ "behavior": "deny", "message": "The person said no." })),
+                ));
+            }
+            ("result", subtype) => {
+                let denials = list(&line["permission_denials"]).iter().filter(|_| !self.attended);
+                events.extend(denials.map(|denial| {
+                    Event::Refused(Action::new(
+                        &string(&denial["tool_name"]),
+                        &denial["tool_input"],
+                    ))
+                }));
+                // The cost is the whole conversation's, also after a resume.
+                let cost = line["total_cost_usd"].as_f64().map(|total| {
+                    (total - std::mem::replace(&mut self.cost_before, total)).max(0.0)
+                });
+                events.push(Event::Used(Usage { cost_usd: cost, ..usage_in(&line["usage"]) }));
+                // A failed request still has the subtype `success`; only `is_error` tells.
+                let failure = (line["is_error"] == true || subtype != "success").then(|| {
+                    let said = list(&line["errors"])
+                        .iter()
+                        .chain([&line["result"]])
+                        .find_map(Value::as_str);
+                    Failure::new(line["api_error_status"].as_u64(), said.unwrap_or(subtype))
+                });
+                events.push(Event::Finished { failure });
+            }
+            _ => {}
         }
-        Some("assistant" | "user") => list(&line["message"]["content"])
-            .filter_map(|block| match block["type"].as_str()? {
-                "text" if line["type"] == "assistant" => {
+    }
+}
+
+impl Claude {
+    fn message(&mut self, line: &Value, events: &mut Vec<Event>) {
+        let message = &line["message"];
+        events.extend(list(&message["content"]).iter().filter_map(|block| {
+            match block["type"].as_str()? {
+                "text" if line["type"] == "assistant" && line["parent_tool_use_id"].is_null() => {
                     Some(Event::Text { text: string(&block["text"]) })
                 }
-                "tool_use" => Some(Event::ToolCall {
-                    tool: string(&block["name"]),
-                    input: block["input"].clone(),
-                }),
+                "tool_use" => {
+                    Some(Event::ToolCall(Action::new(&string(&block["name"]), &block["input"])))
+                }
                 "tool_result" => Some(Event::ToolResult {
                     output: string(&block["content"])
                         + &list(&block["content"])
+                            .iter()
                             .map(|part| string(&part["text"]))
                             .collect::<String>(),
                     failed: block["is_error"] == true,
                 }),
                 _ => None,
-            })
-            .collect(),
-        Some("result") => {
-            let tokens = |name: &str| line["usage"][name].as_u64().unwrap_or_default();
-            let usage = Usage {
-                input_tokens: tokens("input_tokens")
-                    + tokens("cache_creation_input_tokens")
-                    + tokens("cache_read_input_tokens"),
-                output_tokens: tokens("output_tokens"),
-                cost_usd: line["total_cost_usd"].as_f64(),
-            };
-            // A failed request still has the subtype `success`; only `is_error` tells.
-            let error = (line["is_error"] == true || line["subtype"] != "success").then(|| {
-                let said = list(&line["errors"])
-                    .map(|error| string(&error))
-                    .chain([string(&line["result"]), string(&line["subtype"])]);
-                text::one_line(
-                    &said.into_iter().find(|text| !text.is_empty()).unwrap_or_default(),
-                    400,
-                )
-            });
-            let refusals = list(&line["permission_denials"]).map(|denial| {
-                let target = ["command", "file_path", "url"]
-                    .iter()
-                    .find_map(|key| denial["tool_input"][key].as_str());
-                let target = target
-                    .map(|target| format!("({})", text::one_line(target, 120)))
-                    .unwrap_or_default();
-                Event::Refused { action: string(&denial["tool_name"]) + &target }
-            });
-            refusals.chain([Event::Used(usage), Event::Finished { error }]).collect()
+            }
+        }));
+        if message["usage"].is_object()
+            && std::mem::replace(&mut self.last_message, string(&message["id"]))
+                != self.last_message
+        {
+            let usage = usage_in(&message["usage"]);
+            self.used.input_tokens += usage.input_tokens;
+            self.used.output_tokens += usage.output_tokens;
+            events.push(Event::Used(self.used));
         }
-        _ => Vec::new(),
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::runtime::event::Cause;
 
-    fn events(recording: &str) -> Vec<Event> {
-        recording.lines().flat_map(|line| decode(&serde_json::from_str(line).unwrap())).collect()
+    fn events(recording: &str, cost_before: f64) -> Vec<Event> {
+        let (mut claude, mut exchange) =
+            (Claude { cost_before, ..Claude::default() }, Exchange::default());
+        recording
+            .lines()
+            .for_each(|line| claude.receive(&serde_json::from_str(line).unwrap(), &mut exchange));
+        exchange.events
     }
 
     #[test]
-    fn a_good_run_reports_its_usage() {
-        let events = events(include_str!("../../tests/data/runtimes/claude-success.jsonl"));
-        let usage = Usage { input_tokens: 200, output_tokens: 40, cost_usd: Some(0.0016) };
+    fn a_resumed_turn_reports_its_own_cost() {
+        let events = events(include_str!("../../tests/data/runtimes/claude-success.jsonl"), 0.0008);
+        let usage = Usage { input_tokens: 200, output_tokens: 40, cost_usd: Some(0.0008) };
         assert_eq!(
             events[events.len() - 2..],
-            [Event::Used(usage), Event::Finished { error: None }]
+            [Event::Used(usage), Event::Finished { failure: None }]
         );
     }
 
     #[test]
-    fn a_rejected_key_is_a_failure_though_called_success() {
-        let events = events(include_str!("../../tests/data/runtimes/claude-http-401.jsonl"));
-        assert!(matches!(events.last(), Some(Event::Finished { error: Some(_) })), "{events:?}");
+    fn failures_that_are_called_success_have_their_cause() {
+        for (recording, cause) in [
+            (include_str!("../../tests/data/runtimes/claude-http-401.jsonl"), Cause::Login),
+            (include_str!("../../tests/data/runtimes/claude-http-500.jsonl"), Cause::Other),
+        ] {
+            assert!(
+                matches!(events(recording, 0.0).last(), Some(Event::Finished { failure: Some(failure) }) if failure.cause == cause)
+            );
+        }
     }
 
     #[test]
     fn a_denied_call_is_a_refusal() {
-        let events = events(include_str!("../../tests/data/runtimes/claude-hook-deny.jsonl"));
-        assert!(events.iter().any(
-            |event| matches!(event, Event::Refused { action } if action.starts_with("Bash("))
-        ));
+        let events = events(include_str!("../../tests/data/runtimes/claude-hook-deny.jsonl"), 0.0);
+        assert!(
+            events
+                .iter()
+                .any(|event| matches!(event, Event::Refused(action) if action.tool == "Bash"))
+        );
     }
 }

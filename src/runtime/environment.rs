@@ -1,9 +1,13 @@
-//! The variables that a run is given. The rest of the daemon's, other services' tokens among
+//! The variables that an agent is given. The rest of the daemon's, other services' tokens among
 //! them, stay behind.
 
 use super::Engine;
 use crate::context::Context;
 use crate::settings::Environment;
+use crate::source::files;
+use crate::source::toml_edit::TomlFile;
+use crate::spec::agent::RuntimeId;
+use crate::spec::mcp::Server;
 
 /// What shells, toolchains and networks need. A trailing `*` matches any ending.
 const COMMON: &[&str] = &[
@@ -43,36 +47,121 @@ const COMMON: &[&str] = &[
     "DO_NOT_TRACK",
 ];
 
-/// Claude Code's login and switches, but not what ties a process to the session that started us.
-const CLAUDE_CODE: &[&str] = &[
-    "ANTHROPIC_*",
-    "CLAUDE_CONFIG_DIR",
-    "CLAUDE_CODE_OAUTH_TOKEN",
-    "CLAUDE_CODE_USE_*",
-    "CLAUDE_CODE_DISABLE_*",
-    "CLAUDE_CODE_MAX_*",
-    "DISABLE_*",
-    "API_TIMEOUT_MS",
-];
+/// A runtime's switches, but not what ties a process to the session that started us.
+fn switches(runtime: RuntimeId) -> &'static [&'static str] {
+    match runtime {
+        RuntimeId::ClaudeCode => &[
+            "ANTHROPIC_*",
+            "CLAUDE_CONFIG_DIR",
+            "CLAUDE_CODE_USE_*",
+            "CLAUDE_CODE_DISABLE_*",
+            "CLAUDE_CODE_MAX_*",
+            "DISABLE_*",
+            "API_TIMEOUT_MS",
+        ],
+        RuntimeId::Codex => &["CODEX_HOME", "OPENAI_*"],
+        RuntimeId::OpenCode => {
+            &["OPENCODE_CONFIG*", "OPENCODE_DISABLE_*", "OPENAI_BASE_URL", "ANTHROPIC_BASE_URL"]
+        }
+    }
+}
 
-/// These win over an account folder's sign-in, and would be billed in its place.
-const CLAUDE_KEYS: &[&str] =
-    &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"];
+/// The keys that a runtime can be paid with, first to win first.
+fn keys(runtime: RuntimeId) -> &'static [&'static str] {
+    match runtime {
+        RuntimeId::ClaudeCode => {
+            &["ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"]
+        }
+        RuntimeId::Codex => &["CODEX_API_KEY", "OPENAI_API_KEY"],
+        RuntimeId::OpenCode => &[
+            "OPENCODE_API_KEY",
+            "ANTHROPIC_API_KEY",
+            "OPENAI_API_KEY",
+            "OPENROUTER_API_KEY",
+            "GOOGLE_GENERATIVE_AI_API_KEY",
+        ],
+    }
+}
 
-pub(super) fn for_run(ctx: &Context, engine: &Engine) -> Environment {
-    let inherited = &ctx.config().runtimes.environment.inherit.claude_code;
+pub fn for_agent<'a>(
+    ctx: &Context,
+    engine: &Engine,
+    servers: impl Iterator<Item = &'a Server>,
+) -> Environment {
+    let inherit = &ctx.config().runtimes.environment.inherit;
+    let mut named = match engine.runtime {
+        RuntimeId::ClaudeCode => inherit.claude_code.clone(),
+        RuntimeId::Codex => {
+            inherit.codex.iter().cloned().chain(codex_provider_key(ctx.env())).collect()
+        }
+        RuntimeId::OpenCode => inherit.opencode.clone(),
+    };
+    for text in servers.cloned().collect::<Vec<_>>().iter_mut().flat_map(Server::texts_mut) {
+        named.extend(
+            text.split("${")
+                .skip(1)
+                .filter_map(|reference| {
+                    reference.trim_start_matches("env:").split(['}', ':']).next()
+                })
+                .map(str::to_owned),
+        );
+    }
     let is_passed = |name: &str| {
         let matches = |pattern: &&str| {
             pattern.strip_suffix('*').map_or(*pattern == name, |start| name.starts_with(start))
         };
-        let is_other_login = engine.account.is_some() && CLAUDE_KEYS.contains(&name);
-        (COMMON.iter().chain(CLAUDE_CODE).any(matches) && !is_other_login)
-            || inherited.iter().any(|listed| listed == name)
+        // A key wins over an account's sign-in, and would be billed in its place.
+        let is_chosen = if keys(engine.runtime).contains(&name) {
+            engine.account.is_none()
+        } else {
+            COMMON.iter().chain(switches(engine.runtime)).any(matches)
+        };
+        is_chosen || named.iter().any(|listed| listed == name)
     };
     let mut env: Environment = ctx.env().iter().filter(|(name, _)| is_passed(name)).collect();
     env.set("DORK_HOME", ctx.home.root().to_string_lossy());
-    if let Some(account) = &engine.account {
-        env.set("CLAUDE_CONFIG_DIR", account.to_string_lossy());
-    }
+    engine
+        .account
+        .iter()
+        .for_each(|account| env.set("CLAUDE_CONFIG_DIR", account.to_string_lossy()));
+    ctx.config()
+        .runtimes
+        .opencode
+        .base_url
+        .iter()
+        .filter(|_| engine.runtime == RuntimeId::OpenCode)
+        .for_each(|url| env.set("OPENAI_BASE_URL", url));
     env
+}
+
+/// The variable that the person's own Codex config takes its provider's key from.
+fn codex_provider_key(env: &Environment) -> Option<String> {
+    let folder = env
+        .get("CODEX_HOME")
+        .map(Into::into)
+        .or(env.user_home().map(|home| home.join(".codex")))?;
+    let config =
+        TomlFile::parse(&files::read_text(&folder.join("config.toml")).ok()??).ok()?.get(&[])?;
+    config["model_providers"][config["model_provider"].as_str()?]["env_key"]
+        .as_str()
+        .map(Into::into)
+}
+
+/// Which login pays for a run in this environment: a variable's name, or a folder.
+pub fn account_in_use(runtime: RuntimeId, env: &Environment) -> String {
+    let first_set =
+        |names: &[&'static str]| names.iter().copied().find(|name| env.get(name).is_some());
+    match runtime {
+        RuntimeId::ClaudeCode => {
+            let key = first_set(&["CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX"])
+                .or(first_set(keys(runtime)));
+            key.or(env.get("CLAUDE_CONFIG_DIR")).unwrap_or("~/.claude").into()
+        }
+        RuntimeId::Codex => {
+            codex_provider_key(env).unwrap_or(env.get("CODEX_HOME").unwrap_or("~/.codex").into())
+        }
+        RuntimeId::OpenCode => {
+            format!("{}/opencode", env.get("XDG_DATA_HOME").unwrap_or("~/.local/share"))
+        }
+    }
 }

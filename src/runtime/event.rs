@@ -1,7 +1,11 @@
 //! What an agent does during a turn, in the same words for every CLI.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use crate::text;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase")]
@@ -10,32 +14,130 @@ pub enum Event {
         session: String,
         model: Option<String>,
     },
+    /// A piece of the `Text` that follows. Only chats get these.
+    Delta {
+        text: String,
+    },
     Text {
         text: String,
     },
-    ToolCall {
-        tool: String,
-        input: Value,
-    },
+    ToolCall(Action),
     ToolResult {
         output: String,
         failed: bool,
     },
-    /// An action needed a yes, and nobody was there to give it.
-    Refused {
-        action: String,
-    },
+    /// An action needed a yes, and did not get one.
+    Refused(Action),
     /// What the turn has used so far.
     Used(Usage),
     Finished {
-        error: Option<String>,
+        failure: Option<Failure>,
     },
+}
+
+/// A use of a tool, under Claude Code's name for the tool.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Action {
+    pub tool: String,
+    /// The command, file or address.
+    pub target: String,
+}
+
+impl Action {
+    pub(super) fn new(tool: &str, input: &Value) -> Self {
+        let known = ["Bash", "Edit", "Write", "Read", "WebFetch", "WebSearch"]
+            .into_iter()
+            .find(|known| known.eq_ignore_ascii_case(tool));
+        let target = ["command", "file_path", "filePath", "filepath", "url", "pattern", "query"]
+            .iter()
+            .find_map(|key| input[key].as_str());
+        let whole = || {
+            Some(input.to_string())
+                .filter(|_| input.as_object().is_some_and(|keys| !keys.is_empty()))
+        };
+        Self {
+            tool: known.unwrap_or(tool).into(),
+            target: target.map(str::to_owned).or_else(whole).unwrap_or_default(),
+        }
+    }
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let target = text::one_line(&crate::secret::mask_assignments(&self.target), 160);
+        if target.is_empty() {
+            f.write_str(&self.tool)
+        } else {
+            write!(f, "{}({target})", self.tool)
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Usage {
+    /// Cached ones included.
     pub input_tokens: u64,
     pub output_tokens: u64,
     pub cost_usd: Option<f64>,
+}
+
+impl Usage {
+    pub fn tokens(&self) -> u64 {
+        self.input_tokens + self.output_tokens
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub cause: Cause,
+    pub message: String,
+}
+
+/// Whether trying again could help.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Cause {
+    Login,
+    Quota,
+    Other,
+}
+
+impl Failure {
+    pub(super) fn new(status: Option<u64>, message: &str) -> Self {
+        let lower = message.to_lowercase();
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
+        let cause = match status {
+            Some(402 | 429) => Cause::Quota,
+            _ if says(&["usage limit", "quota", "credit balance", "hit your limit"]) => {
+                Cause::Quota
+            }
+            Some(401) => Cause::Login,
+            _ if says(&[
+                "not logged in",
+                "/login",
+                "unauthorized",
+                "invalid api key",
+                "log in again",
+                "missing environment variable",
+            ]) =>
+            {
+                Cause::Login
+            }
+            _ => Cause::Other,
+        };
+        Self { cause, message: text::one_line(&crate::secret::mask_assignments(message), 400) }
+    }
+}
+
+pub(super) fn string(value: &Value) -> String {
+    value.as_str().unwrap_or_default().to_owned()
+}
+
+pub(super) fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub(super) fn number(value: &Value) -> u64 {
+    value.as_u64().unwrap_or_default()
 }

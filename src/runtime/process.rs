@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -29,19 +29,22 @@ pub struct Process {
     child: Child,
     token: String,
     lines: Receiver<Vec<u8>>,
+    input: Option<Sender<String>>,
     ended: bool,
 }
 
 impl Process {
-    /// Starts `command`, which must carry `token` in its environment, and feeds it `input`.
-    pub fn spawn(mut command: Command, token: &str, input: String) -> Result<Self> {
+    /// Starts `command`, which must carry `token` in its environment.
+    pub fn spawn(mut command: Command, token: &str) -> Result<Self> {
         // In a group of its own, a Ctrl-C meant for us does not reach it before we have said why.
         let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0).spawn();
         let mut child =
             spawned.with_context(|| format!("cannot start {}", command.get_program().display()))?;
         let (mut stdin, stdout) =
             child.stdin.take().zip(child.stdout.take()).context("the child has no pipes")?;
-        thread::spawn(move || stdin.write_all(input.as_bytes()));
+        // On a thread, so that a child that does not read cannot block us.
+        let (input, texts) = mpsc::channel::<String>();
+        thread::spawn(move || texts.iter().try_for_each(|text| stdin.write_all(text.as_bytes())));
         let (sender, lines) = mpsc::sync_channel(64);
         thread::spawn(move || {
             BufReader::new(stdout)
@@ -49,13 +52,38 @@ impl Process {
                 .map_while(Result::ok)
                 .try_for_each(|line| sender.send(line))
         });
-        Ok(Self { child, token: token.to_owned(), lines, ended: false })
+        Ok(Self { child, token: token.to_owned(), lines, input: Some(input), ended: false })
+    }
+
+    pub fn send(&self, text: String) {
+        // A child that has gone shows in `read`.
+        let _ = self.input.as_ref().map(|input| input.send(text));
+    }
+
+    pub fn close_input(&mut self) {
+        self.input = None;
+    }
+
+    pub fn has_exited(&mut self) -> bool {
+        !matches!(self.child.try_wait(), Ok(None))
+    }
+
+    pub fn exit_code(&mut self) -> Option<i32> {
+        self.child.try_wait().ok()??.code()
+    }
+
+    /// Gives the child a moment to end by itself.
+    pub fn wait_briefly(&mut self) {
+        let since = Instant::now();
+        while !self.has_exited() && since.elapsed() < TERM_GRACE {
+            self.read();
+        }
     }
 
     pub fn read(&mut self) -> Read {
         // Asked first, so that a quiet moment after the exit proves that nothing more is coming,
         // even if a grandchild still holds the pipe.
-        let had_exited = !matches!(self.child.try_wait(), Ok(None));
+        let had_exited = self.has_exited();
         match self.lines.recv_timeout(POLL) {
             Ok(line) => Read::Line(line),
             Err(_) if had_exited => Read::Ended,

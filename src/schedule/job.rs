@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
@@ -9,28 +10,18 @@ use anyhow::{Context as _, Result, anyhow};
 
 use super::runs::{self, Run, RunId, Status, Trigger};
 use super::task::{Judge, Task};
+use super::worktree::Worktree;
+use super::{health, runs::Outcome};
 use crate::context::Context;
 use crate::policy::{View, startup};
 use crate::report::State;
-use crate::runtime::agent::{self, Persona};
-use crate::runtime::{self, Access, Details, Ending, Turn, process, prompt};
+use crate::runtime::event::{Action, Event, Usage};
+use crate::runtime::persona::{self, Persona};
+use crate::runtime::process::{self, Process, Read};
+use crate::runtime::{self, Access, Ending, Engine, Host, Session, Setup, prompt};
 use crate::source::{Desired, RelPath, layout};
-use crate::spec::task::TaskSpec;
+use crate::spec::task::{TaskSpec, Workspace};
 use crate::store::Store;
-
-/// How a run ended.
-#[derive(Debug, Clone)]
-pub struct Outcome {
-    pub status: Status,
-    pub reason: Option<String>,
-    pub details: Details,
-}
-
-impl Outcome {
-    pub fn new(status: Status, reason: impl Into<String>) -> Self {
-        Self { status, reason: Some(reason.into()), details: Details::default() }
-    }
-}
 
 /// A run that this process has taken. Its lock shows others that the owner lives.
 pub struct Started {
@@ -38,6 +29,15 @@ pub struct Started {
     token: String,
     records: PathBuf,
     _lock: File,
+}
+
+/// Whoever performs a run.
+pub struct Owner<'a> {
+    /// Set when the process is told to stop.
+    pub stop: &'a AtomicBool,
+    pub observe: &'a dyn Fn(&Event),
+    /// A digest that counts as approved for this run alone.
+    pub vouched: Option<&'a str>,
 }
 
 impl Started {
@@ -72,17 +72,17 @@ impl Started {
         self,
         ctx: &Context,
         store: &Store,
-        stop: &AtomicBool,
+        owner: &Owner<'_>,
         work: impl FnOnce(&Job<'_>) -> Result<Outcome>,
     ) -> Result<Outcome> {
-        let outcome = match Job::prepare(ctx, store, &self, stop) {
-            Ok(Ok(job)) => work(&job),
+        let outcome = match Job::prepare(ctx, store, &self, owner) {
+            Ok(Ok(job)) => job.gate().and_then(|stopped| stopped.map_or_else(|| work(&job), Ok)),
             Ok(Err(obstacle)) => Ok(Outcome::new(Status::Skipped, obstacle)),
             Err(error) => Err(error),
         };
         let outcome =
             outcome.unwrap_or_else(|error| Outcome::new(Status::Failed, format!("{error:#}")));
-        runs::finish(store, self.run.id, &outcome, ctx.now())?;
+        health::conclude(ctx, store, &self.run, &outcome)?;
         Ok(outcome)
     }
 }
@@ -93,12 +93,13 @@ pub struct Job<'a> {
     pub store: &'a Store,
     pub view: View,
     pub task: Task,
-    pub prompt: String,
+    prompt: String,
     spec: std::sync::Arc<TaskSpec>,
     persona: Persona,
+    engine: Engine,
     started: &'a Started,
     since: Instant,
-    stop: &'a AtomicBool,
+    owner: &'a Owner<'a>,
 }
 
 impl<'a> Job<'a> {
@@ -106,13 +107,15 @@ impl<'a> Job<'a> {
         ctx: &'a Context,
         store: &'a Store,
         started: &'a Started,
-        stop: &'a AtomicBool,
+        owner: &'a Owner<'a>,
     ) -> Result<Result<Self, String>> {
-        let run = &started.run;
-        let mut desired = Desired::empty(&run.scope(ctx), super::wants);
-        let others = agent::FILES.into_iter().chain(layout::FLOW_CONFIG_FOLDERS).map(RelPath::new);
+        let (run, scope) = (&started.run, started.run.scope(ctx));
+        let mut desired = Desired::empty(&scope, super::wants);
+        let others = persona::files(ctx, &scope)
+            .into_iter()
+            .chain(layout::FLOW_CONFIG_FOLDERS.map(RelPath::new));
         desired.refresh(&others.chain([run.file.clone()]).collect::<Vec<_>>());
-        let view = View::of(ctx, desired);
+        let view = View::of(ctx, desired).vouching_for(&run.file, owner.vouched);
         let Some(file) = view.desired.get(run.file.as_str()).filter(|file| file.is_task) else {
             return Ok(Err("it is no longer a task".into()));
         };
@@ -129,7 +132,8 @@ impl<'a> Job<'a> {
         if full.skill.task.is_none_or(|reread| reread.digest != spec.digest) {
             return Ok(Err("its file changed as the run was starting".into()));
         }
-        let persona = Persona::of(&view.desired).map_err(|fault| anyhow!(fault))?;
+        let persona = Persona::of(ctx, &view.desired).map_err(|fault| anyhow!(fault))?;
+        let engine = persona.engine(ctx, &spec.choice)?;
         Ok(Ok(Self {
             ctx,
             store,
@@ -138,9 +142,10 @@ impl<'a> Job<'a> {
             prompt: full.prompt,
             spec,
             persona,
+            engine,
             started,
             since: Instant::now(),
-            stop,
+            owner,
         }))
     }
 
@@ -148,10 +153,95 @@ impl<'a> Job<'a> {
         self.started.run.id
     }
 
+    /// The agent's own folder: the project, or for a task of the home folder, the default agent's.
+    fn folder(&self) -> Result<PathBuf> {
+        std::fs::create_dir_all(&self.persona.folder)?;
+        Ok(self.persona.folder.clone())
+    }
+
+    fn setup(&self, folder: &Path) -> Result<Setup> {
+        Ok(Setup {
+            engine: self.engine.clone(),
+            access: Access::for_task(&self.spec),
+            folder: folder.to_owned(),
+            system_prompt: prompt::system_prompt(
+                self.ctx,
+                &self.persona,
+                &self.engine,
+                folder,
+                false,
+            ),
+            servers: self.persona.servers(self.ctx)?,
+            attended: false,
+            resume: if self.spec.sticky && !self.task.is_flow() {
+                runs::conversation(self.store, self.id())?
+            } else {
+                None
+            },
+            token: self.started.token.clone(),
+            records: self.started.records.clone(),
+        })
+    }
+
+    /// Why the run must end now, if it must.
+    fn interruption(&self, used: &Usage) -> Option<Outcome> {
+        let (limit, budget) =
+            (self.spec.max_runtime, self.spec.budget.filter(|budget| used.tokens() > *budget));
+        if self.owner.stop.load(Ordering::Relaxed) {
+            Some(Outcome::new(Status::Cancelled, "dorkos was stopped"))
+        } else if runs::is_cancel_requested(self.store, self.id()) {
+            Some(Outcome::new(Status::Cancelled, runs::CANCELLED))
+        } else if self.since.elapsed() > limit.unsigned_abs() {
+            Some(Outcome::new(Status::Failed, format!("it passed its max-runtime of {limit:#}")))
+        } else {
+            budget.map(|budget| {
+                Outcome::new(Status::Failed, format!("it passed its budget of {budget} tokens"))
+            })
+        }
+    }
+
+    /// Runs the `when` check, and says how the run ends if it goes no further.
+    fn gate(&self) -> Result<Option<Outcome>> {
+        let Some(check) = &self.spec.when else { return Ok(self.interruption(&Usage::default())) };
+        let setup = self.setup(&self.folder()?)?;
+        let mut command = Command::new("/bin/sh");
+        command
+            .args(["-c", check])
+            .current_dir(&setup.folder)
+            .env_clear()
+            .envs(setup.environment(self.ctx).iter());
+        command.stderr(
+            File::create(setup.records.join("when.log")).map_or(Stdio::null(), Stdio::from),
+        );
+        let mut process = Process::spawn(command, &setup.token)?;
+        process.close_input();
+        while !matches!(process.read(), Read::Ended) {
+            if let Some(stopped) = self.interruption(&Usage::default()) {
+                return Ok(Some(stopped));
+            }
+        }
+        Ok(match process.exit_code() {
+            Some(0) => self.interruption(&Usage::default()),
+            Some(1) => Some(Outcome::new(Status::Skipped, "its `when` check found nothing to do")),
+            // A check that is broken must not pass for a quiet night.
+            _ => {
+                let said =
+                    std::fs::read_to_string(setup.records.join("when.log")).unwrap_or_default();
+                Some(Outcome::new(
+                    Status::Failed,
+                    crate::text::one_line(
+                        &format!("its `when` check failed ({}) {said}", process.end()),
+                        400,
+                    ),
+                ))
+            }
+        })
+    }
+
     /// Fails if no agent could be started in `folder`.
     pub fn check_agent(&self, folder: &Path) -> Result<()> {
-        runtime::locate(self.ctx, self.persona.engine(self.ctx, &self.spec)?.runtime)?;
-        startup::hold(self.store, &self.view, folder)?
+        runtime::locate(self.ctx, self.engine.runtime)?;
+        startup::hold(self.store, &self.view, folder, self.engine.runtime)?
             .map_or(Ok(()), |(_, reason)| Err(anyhow!(reason)))
     }
 
@@ -160,69 +250,90 @@ impl<'a> Job<'a> {
         if self.prompt.is_empty() {
             return Ok(Outcome::new(Status::Skipped, "the task has no prompt"));
         }
-        // A task of the home folder gets a folder of its own, away from the settings.
-        let scope = self.view.scope();
-        let folder = if scope.is_project() {
-            scope.root().to_owned()
-        } else {
-            self.ctx.home.private_folder("agents/dorkbot")?
-        };
-        self.run_agent(&folder, self.prompt.clone())
+        if self.spec.workspace == Workspace::Project {
+            return self.run_agent(&self.folder()?, &self.prompt);
+        }
+        let name = format!(
+            "{}-{}-{}",
+            crate::text::slug(self.task.name()),
+            self.ctx.now().strftime("%Y%m%d-%H%M"),
+            self.id()
+        );
+        let worktree = Worktree::make(self.ctx, &self.view, &name)?;
+        let outcome = self.run_agent(&worktree.folder, &self.prompt);
+        let branch = worktree.branch.clone();
+        let kept = worktree.keep_what_was_made(self.ctx);
+        let mut outcome = outcome?;
+        outcome.details.branch = kept.is_some().then_some(branch);
+        outcome.reason = [outcome.reason, kept]
+            .into_iter()
+            .flatten()
+            .reduce(|why, kept| format!("{why}; {kept}"));
+        Ok(outcome)
     }
 
-    /// Runs the task's agent in `folder`, with the task's access and within its time limit.
-    pub fn run_agent(&self, folder: &Path, prompt: String) -> Result<Outcome> {
+    /// Runs the task's agent in `folder`, with the task's access and within its limits.
+    pub fn run_agent(&self, folder: &Path, prompt: &str) -> Result<Outcome> {
         self.check_agent(folder)?;
-        let turn = Turn {
-            engine: self.persona.engine(self.ctx, &self.spec)?,
-            access: Access::for_task(&self.spec),
-            folder: folder.to_owned(),
-            system_prompt: prompt::system_prompt(&self.persona),
-            prompt,
-            token: self.started.token.clone(),
-            records: self.started.records.clone(),
-        };
-        let limit = self.spec.max_runtime;
-        let should_stop = || {
-            if self.stop.load(Ordering::Relaxed) {
-                Some(Outcome::new(Status::Cancelled, "dorkos was stopped"))
-            } else {
-                (self.since.elapsed() > limit.unsigned_abs()).then(|| {
-                    Outcome::new(Status::Failed, format!("it passed its max-runtime of {limit:#}"))
-                })
-            }
-        };
-        let (ending, details) = runtime::run(self.ctx, &turn, &should_stop)?;
+        let setup = self.setup(folder)?;
+        let access = setup.access.clone();
+        let (ending, details) =
+            Session::open(self.ctx, setup)?.turn(prompt, &mut Unattended(self))?;
         let outcome = match ending {
-            Ending::Answered => {
-                Outcome { status: Status::Completed, reason: None, details: Details::default() }
+            Ending::Answered => Outcome { reason: None, ..Outcome::new(Status::Completed, "") },
+            Ending::Refused(actions) => {
+                let listed = actions
+                    .iter()
+                    .take(3)
+                    .map(|action| format!("{action}, which {} would allow", access.remedy(action)));
+                Outcome::new(
+                    Status::NeedsAttention,
+                    format!(
+                        "refused, with nobody to ask: {}",
+                        listed.collect::<Vec<_>>().join("; ")
+                    ),
+                )
             }
-            Ending::Refused(actions) => Outcome::new(
-                Status::NeedsAttention,
-                format!(
-                    "refused, with nobody to ask: {}; allow it under `allowed-tools`",
-                    actions.join(", ")
-                ),
-            ),
-            Ending::Failed(error) => Outcome::new(Status::Failed, error),
+            Ending::Failed(failure) => Outcome {
+                cause: Some(failure.cause),
+                ..Outcome::new(Status::Failed, failure.message)
+            },
             Ending::Stopped(outcome) => outcome,
         };
         Ok(Outcome { details, ..outcome })
     }
 }
 
+struct Unattended<'a>(&'a Job<'a>);
+
+impl Host for Unattended<'_> {
+    type Stop = Outcome;
+
+    fn observe(&mut self, event: &Event) {
+        (self.0.owner.observe)(event);
+    }
+
+    fn allows(&mut self, _: &Action) -> bool {
+        false
+    }
+
+    fn should_stop(&mut self, used: &Usage) -> Option<Outcome> {
+        self.0.interruption(used)
+    }
+}
+
 /// Finds the runs whose owner died, ends what they left running, and marks them.
 pub fn end_orphaned_runs(ctx: &Context, store: &Store) -> Result<()> {
-    for (id, token) in runs::running(store)? {
-        if !runs::has_owner(ctx, id) {
-            process::end_marked(&token);
-            runs::finish(
-                store,
-                id,
-                &Outcome::new(Status::Failed, "dorkos was killed during this run"),
-                ctx.now(),
-            )?;
-        }
+    for (id, token) in
+        runs::running(store)?.into_iter().filter(|(id, _)| !runs::has_owner(ctx, *id))
+    {
+        process::end_marked(&token);
+        runs::finish(
+            store,
+            id,
+            &Outcome::new(Status::Failed, "dorkos was killed during this run"),
+            ctx.now(),
+        )?;
     }
     Ok(())
 }

@@ -1,12 +1,19 @@
 //! The schedule reconciler: turns tasks into slots, and slots into runs.
 
+mod create;
+mod health;
 mod job;
 mod plan;
 pub mod runs;
 mod task;
 mod timetable;
+mod worktree;
 
-pub use job::{Job, Outcome, Started, end_orphaned_runs};
+pub use create::{Draft, create};
+pub use health::{pause, resume};
+pub use job::{Job, Owner, Started, end_orphaned_runs};
 pub use plan::{Plan, request_run};
+pub use runs::Outcome;
 pub use task::{Task, TaskId, wants};
 pub use timetable::{Arming, Timetable};
+pub use worktree::Worktree;

@@ -13,7 +13,7 @@ use crate::context::Context;
 use crate::diagnostic::refuse;
 use crate::policy::{View, startup};
 use crate::report::{Action, Change, Kind, State};
-use crate::runtime::agent;
+use crate::runtime::persona;
 use crate::source::{RelPath, Scope, layout};
 use crate::store::{self, Millis, Store};
 
@@ -52,11 +52,13 @@ pub struct Plan {
 impl Plan {
     /// Plans for the tasks that an edit at any of `paths` can affect.
     pub fn new(ctx: &Context, store: &Store, view: &View, paths: &[RelPath]) -> Result<Self> {
+        let agent_files = persona::files(ctx, view.scope());
         let affects_all = |path: &RelPath| {
             startup::is_touched_by(path)
-                || agent::FILES
+                || agent_files
                     .iter()
-                    .chain(&layout::FLOW_CONFIG_FOLDERS)
+                    .map(RelPath::as_str)
+                    .chain(layout::FLOW_CONFIG_FOLDERS)
                     .any(|file| path.overlaps(file))
         };
         let paths = if paths.iter().any(affects_all) { RelPath::EVERYTHING } else { paths };
@@ -81,6 +83,18 @@ impl Plan {
 
     pub fn tasks(&self) -> impl Iterator<Item = &Task> {
         self.entries.iter().filter(|entry| entry.wanted.is_some()).map(|entry| &entry.task)
+    }
+
+    /// The tasks that are about to be held although their files want them to run.
+    pub fn newly_held(&self) -> impl Iterator<Item = &Task> {
+        let is_news = |entry: &&Entry| {
+            entry.row.as_ref().is_none_or(|row| row.applied.state != entry.task.state)
+        };
+        self.entries
+            .iter()
+            .filter(is_news)
+            .map(|entry| &entry.task)
+            .filter(|task| matches!(task.state, State::Invalid | State::PendingApproval))
     }
 
     pub fn changes(&self) -> Vec<Change> {
@@ -152,6 +166,7 @@ impl Entry {
             obstacle: reason.clone(),
             reason,
             undecided: false,
+            runtime: None,
         };
         Self {
             task,
@@ -264,18 +279,20 @@ pub fn request_run(store: &Store, task: &Task) -> Result<RunId> {
     if let Some(obstacle) = &task.obstacle {
         refuse!("`{}` cannot run: {obstacle}", task.name());
     }
-    store.atomically(|| {
-        let key = params![task.scope.key(), task.file.as_str()];
-        store.change(
-            "INSERT OR IGNORE INTO tasks (scope, file, state) VALUES (?, ?, 'paused')",
-            key,
-        )?;
-        let id = store.row("SELECT id FROM tasks WHERE scope = ? AND file = ?", key, |row| {
-            row.get(0).map(TaskId)
-        })?;
-        match runs::queue(store, id.context("the task was not saved")?, None)? {
-            Some(run) => Ok(run),
-            None => refuse!("`{}` already has a run that is queued or running", task.name()),
-        }
+    store.atomically(|| match runs::queue(store, row_of(store, task)?, None)? {
+        Some(run) => Ok(run),
+        None => refuse!("`{}` already has a run that is queued or running", task.name()),
     })
+}
+
+/// The task's row, made if no pass has seen the task yet.
+pub(super) fn row_of(store: &Store, task: &Task) -> Result<TaskId> {
+    let key = params![task.scope.key(), task.file.as_str()];
+    store
+        .change("INSERT OR IGNORE INTO tasks (scope, file, state) VALUES (?, ?, 'paused')", key)?;
+    store
+        .row("SELECT id FROM tasks WHERE scope = ? AND file = ?", key, |row| {
+            row.get(0).map(TaskId)
+        })?
+        .context("the task was not saved")
 }

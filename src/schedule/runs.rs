@@ -11,6 +11,7 @@ use serde::Serialize;
 use super::TaskId;
 use crate::context::Context;
 use crate::runtime::Details;
+use crate::runtime::event::Cause;
 use crate::source::{RelPath, Scope, layout};
 use crate::spec::words;
 use crate::store::{self, Millis, Store};
@@ -64,6 +65,24 @@ pub struct Run {
     #[serde(flatten)]
     pub details: Details,
 }
+
+/// How a run ended.
+#[derive(Debug, Clone)]
+pub struct Outcome {
+    pub status: Status,
+    pub reason: Option<String>,
+    /// For a failure of the agent CLI, its kind.
+    pub cause: Option<Cause>,
+    pub details: Details,
+}
+
+impl Outcome {
+    pub fn new(status: Status, reason: impl Into<String>) -> Self {
+        Self { status, reason: Some(reason.into()), cause: None, details: Details::default() }
+    }
+}
+
+pub(super) const CANCELLED: &str = "it was cancelled";
 
 const SELECT: &str = "SELECT runs.*, scope, file FROM runs JOIN tasks ON tasks.id = runs.task";
 
@@ -162,12 +181,48 @@ pub(super) fn start(store: &Store, id: RunId, token: &str, now: Timestamp) -> Re
     Ok(store.change(sql, params![token, Millis(now), id.0])? == 1)
 }
 
-pub fn finish(store: &Store, id: RunId, outcome: &super::Outcome, now: Timestamp) -> Result<()> {
+pub fn finish(store: &Store, id: RunId, outcome: &Outcome, now: Timestamp) -> Result<()> {
     let sql = "UPDATE runs SET status = ?, reason = ?, details = ?, finished_at = ? WHERE id = ? AND status IN ('queued', 'running')";
     let details = serde_json::to_string(&outcome.details)?;
     store
         .change(sql, params![outcome.status.as_str(), outcome.reason, details, Millis(now), id.0])
         .map(drop)
+}
+
+pub fn by_token(store: &Store, token: &str) -> Result<Option<Run>> {
+    store.row(&format!("{SELECT} WHERE status = 'running' AND token = ?"), [token], Run::read)
+}
+
+/// Ends a queued run at once, and asks the owner of a running one to end it.
+pub fn cancel(store: &Store, id: RunId, now: Timestamp) -> Result<()> {
+    store.atomically(|| {
+        store.change("UPDATE runs SET status = 'cancelled', reason = ?, finished_at = ? WHERE id = ? AND status = 'queued'", params![CANCELLED, Millis(now), id.0])?;
+        store.change("UPDATE runs SET cancel_requested = 1 WHERE id = ?", [id.0]).map(drop)
+    })
+}
+
+pub(super) fn is_cancel_requested(store: &Store, id: RunId) -> bool {
+    store
+        .row("SELECT 1 FROM runs WHERE id = ? AND cancel_requested", [id.0], |_| Ok(()))
+        .is_ok_and(|found| found.is_some())
+}
+
+/// The latest run of the same task before this one that got as far as starting an agent CLI.
+fn previous(store: &Store, id: RunId) -> Result<Option<Run>> {
+    let sql = format!(
+        "{SELECT} WHERE task = (SELECT task FROM runs WHERE id = ?1) AND runs.id < ?1 AND details ->> 'runtime' IS NOT NULL ORDER BY runs.id DESC LIMIT 1"
+    );
+    store.row(&sql, [id.0], Run::read)
+}
+
+pub(super) fn previous_ending(store: &Store, id: RunId) -> Result<Option<Status>> {
+    Ok(previous(store, id)?.map(|run| run.status))
+}
+
+/// The conversation that a sticky task goes on with. One that could not be resumed has no session,
+/// so the run after it starts afresh.
+pub(super) fn conversation(store: &Store, id: RunId) -> Result<Option<Details>> {
+    Ok(previous(store, id)?.map(|run| run.details).filter(|details| details.session.is_some()))
 }
 
 /// The runs recorded as running, with their tokens.
@@ -209,7 +264,7 @@ pub fn prune_after(ctx: &Context, store: &Store, run: RunId) -> Result<()> {
 /// Slots that never ran are counted apart, so that a long sleep does not push out the real runs.
 fn prune_task(ctx: &Context, store: &Store, task: TaskId) -> Result<()> {
     let sql = "DELETE FROM runs WHERE id IN (SELECT id FROM (
-            SELECT id, row_number() OVER (PARTITION BY started_at IS NULL ORDER BY id DESC) AS age
+            SELECT id, row_number() OVER (PARTITION BY status IN ('skipped', 'missed') ORDER BY id DESC) AS age
             FROM runs WHERE task = ? AND finished_at IS NOT NULL
         ) WHERE age > ?)";
     store.change(sql, params![task.0, ctx.config().scheduler.retention_count]).map(drop)

@@ -1,5 +1,6 @@
 //! A declared task, and where it stands.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -11,13 +12,14 @@ use crate::policy::approval::{self, Request, SubjectKind, Verdict};
 use crate::policy::{View, startup};
 use crate::report::{Kind, Resource, State};
 use crate::runtime::Access;
-use crate::runtime::agent::Persona;
+use crate::runtime::persona::{self, Persona};
 use crate::source::desired::{self, File};
 use crate::source::{RelPath, Scope, Want, files, layout};
+use crate::spec::agent::RuntimeId;
 use crate::spec::cadence::{self, Cadence};
 use crate::spec::document::Document;
 use crate::spec::skill::{self, FullSkill, Place};
-use crate::spec::task::TaskSpec;
+use crate::spec::task::{TaskSpec, Workspace};
 use crate::spec::{FileKind, Spec};
 use crate::store::Store;
 
@@ -27,15 +29,11 @@ pub struct TaskId(pub(super) i64);
 
 /// The files that decide where tasks stand.
 pub fn wants(kind: FileKind) -> Want {
-    Want::content_if(matches!(
-        kind,
-        FileKind::Skill
-            | FileKind::Task
-            | FileKind::Agent
-            | FileKind::Soul
-            | FileKind::Nope
-            | FileKind::FlowConfig
-    ))
+    if matches!(kind, FileKind::Skill | FileKind::Task | FileKind::FlowConfig) {
+        Want::Content
+    } else {
+        persona::wants(kind)
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -50,6 +48,8 @@ pub struct Task {
     pub obstacle: Option<String>,
     /// Whether this version has had neither a yes nor a no.
     pub undecided: bool,
+    /// What it would run on, if that is known.
+    pub runtime: Option<RuntimeId>,
 }
 
 impl Task {
@@ -130,13 +130,17 @@ impl Task {
             .spec
             .as_ref()
             .ok_or_else(|| anyhow::anyhow!("`{}` is no longer a task", self.name()))?;
-        let access = Access::for_task(spec);
-        let mut summary = vec![current.schedule_in_words(), format!("permissions {}", access.mode)];
+        let access = Access::for_task(spec)
+            .in_words(spec.choice.runtime.or(self.runtime).unwrap_or(RuntimeId::ClaudeCode));
+        let mut summary = vec![current.schedule_in_words(), access];
         summary.extend(
-            (!access.allowed_tools.is_empty())
-                .then(|| format!("may also use {}", access.allowed_tools.join(", "))),
+            spec.when
+                .iter()
+                .map(|check| format!("first runs `{check}` as you, outside any sandbox")),
         );
-        summary.extend(access.withheld.map(str::to_owned));
+        summary.extend(
+            (spec.workspace == Workspace::Worktree).then(|| "works on a branch of its own".into()),
+        );
         summary.extend(self.is_flow().then(|| "each tick starts an agent on a ready item".into()));
         summary.extend(
             (!spec.enabled)
@@ -160,6 +164,9 @@ pub(super) struct Judge<'a> {
     view: &'a View,
     /// The scope's agent, or what holds every task here.
     persona: Result<Persona, (State, String)>,
+    /// What holds the tasks of each runtime.
+    startup: HashMap<RuntimeId, (State, String)>,
+    pauses: HashMap<String, String>,
 }
 
 impl<'a> Judge<'a> {
@@ -171,19 +178,27 @@ impl<'a> Judge<'a> {
             .boundary
             .as_ref()
             .map(|path| files::resolve(&ctx.env().expand(path)));
-        let persona = if let Some(boundary) =
-            boundary.filter(|boundary| view.scope().is_project() && !root.starts_with(boundary))
+        let persona = match boundary
+            .filter(|boundary| view.scope().is_project() && !root.starts_with(boundary))
         {
-            Err((
+            Some(boundary) => Err((
                 State::Paused,
                 format!("the project lies outside server.boundary, {}", boundary.display()),
-            ))
-        } else if let Some(hold) = startup::hold(store, view, root)? {
-            Err(hold)
-        } else {
-            Persona::of(&view.desired).map_err(|fault| (State::Invalid, fault))
+            )),
+            None => Persona::of(ctx, &view.desired).map_err(|fault| (State::Invalid, fault)),
         };
-        Ok(Self { ctx, store, view, persona })
+        let mut startup = HashMap::new();
+        for runtime in RuntimeId::ALL.iter().copied() {
+            startup.extend(startup::hold(store, view, root, runtime)?.map(|hold| (runtime, hold)));
+        }
+        Ok(Self {
+            ctx,
+            store,
+            view,
+            persona,
+            startup,
+            pauses: super::health::pauses(store, view.scope())?,
+        })
     }
 
     pub(super) fn task(&self, path: &RelPath, file: &File) -> Result<Task> {
@@ -200,13 +215,21 @@ impl<'a> Judge<'a> {
             reason: None,
             obstacle: None,
             undecided: false,
+            runtime: None,
         };
         let Some(spec) = task.spec.clone() else {
             task.reason = file.loaded.fault();
             task.obstacle = task.reason.clone();
             return Ok(task);
         };
-        let verdict = approval::verdict(self.store, self.view.trusted, &task.path(), &spec.digest)?;
+        task.runtime = self
+            .persona
+            .as_ref()
+            .ok()
+            .and_then(|persona| persona.engine(self.ctx, &spec.choice).ok())
+            .map(|engine| engine.runtime);
+        let trusted = self.view.trusted || self.view.vouches_for(path, &spec.digest);
+        let verdict = approval::verdict(self.store, trusted, &task.path(), &spec.digest)?;
         let hold = match verdict {
             None => Some((
                 State::PendingApproval,
@@ -223,7 +246,12 @@ impl<'a> Judge<'a> {
         };
         task.undecided = verdict.is_none();
         task.obstacle = hold.as_ref().map(|(_, reason)| reason.clone());
+        let pause = self
+            .pauses
+            .get(path.as_str())
+            .map(|why| format!("{why}; run `dorkos task resume {}`", task.name()));
         (task.state, task.reason) = match hold {
+            _ if pause.is_some() => (State::Paused, pause),
             Some((_, reason)) if !spec.enabled => {
                 (State::Disabled, Some(format!("`enabled` is false; also, {reason}")))
             }
@@ -232,7 +260,10 @@ impl<'a> Judge<'a> {
             None if !self.ctx.config().scheduler.enabled => {
                 (State::Paused, Some("the scheduler is off (scheduler.enabled)".into()))
             }
-            None => (State::Active, Access::for_task(&spec).withheld.map(str::to_owned)),
+            None => (
+                State::Active,
+                task.runtime.and_then(|runtime| Access::for_task(&spec).caveat(runtime)),
+            ),
         };
         Ok(task)
     }
@@ -251,10 +282,12 @@ impl<'a> Judge<'a> {
                 .map(|invalid| format!("flow's dials do not load: {invalid}"))
         };
         let fault = persona
-            .engine(self.ctx, spec)
+            .engine(self.ctx, &spec.choice)
             .err()
             .map(|error| error.to_string())
             .or_else(|| task.is_flow().then(dials_fault)?);
-        fault.map(|fault| (State::Invalid, fault))
+        fault
+            .map(|fault| (State::Invalid, fault))
+            .or_else(|| self.startup.get(&task.runtime?).cloned())
     }
 }

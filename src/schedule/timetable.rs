@@ -174,10 +174,8 @@ mod tests {
         }
 
         fn restart(&mut self) {
-            let view = View {
-                trusted: true,
-                ..View::load(&self.0.ctx, &self.0.project, crate::schedule::wants)
-            };
+            let mut view = View::load(&self.0.ctx, &self.0.project, crate::schedule::wants);
+            view.trusted = true;
             self.2 = Timetable::default();
             let armings = Plan::new(&self.0.ctx, &self.1, &view, RelPath::EVERYTHING)
                 .unwrap()

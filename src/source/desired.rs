@@ -95,10 +95,12 @@ impl Desired {
                 });
             }
         }
-        let read = |(file, kind)| self.read(&file, kind).map(|found| (file, found));
+        let root = std::fs::File::open(self.scope.root()).ok();
+        let read = |(file, kind)| self.read(root.as_ref(), &file, kind).map(|found| (file, found));
         // Starting threads costs more than reading a few dozen files.
         let found: Vec<_> = if candidates.len() > 300 {
-            candidates.into_par_iter().filter_map(read).collect()
+            // In small batches, since the few files that need a schema compiled take far longer than the rest.
+            candidates.into_par_iter().with_max_len(64).filter_map(read).collect()
         } else {
             candidates.into_iter().filter_map(read).collect()
         };
@@ -116,7 +118,7 @@ impl Desired {
         fresh
     }
 
-    fn read(&self, file: &RelPath, kind: FileKind) -> Option<File> {
+    fn read(&self, root: Option<&std::fs::File>, file: &RelPath, kind: FileKind) -> Option<File> {
         let path = self.scope.path(file);
         if kind == FileKind::Skill && self.shows_plugin_skill(file, &path) {
             return None;
@@ -128,8 +130,10 @@ impl Desired {
                 loaded: Loaded { spec: Some(Spec::Unread), diagnostics: Vec::new() },
                 is_task: false,
             };
-            (!path.symlink_metadata().is_err_and(|error| files::is_absent(&error)))
-                .then_some(listed)
+            // From the open root, the kernel has fewer names to look up.
+            let found =
+                rustix::fs::statat(root?, file.as_str(), rustix::fs::AtFlags::SYMLINK_NOFOLLOW);
+            (!found.is_err_and(|error| files::is_absent(&error.into()))).then_some(listed)
         } else {
             load_file(kind, &path)
         };

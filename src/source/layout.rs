@@ -18,6 +18,7 @@ pub const MANIFEST: &str = ".agents/harness.manifest.json";
 pub const AGENT: &str = ".dork/agent.json";
 pub const SOUL: &str = ".dork/SOUL.md";
 pub const NOPE: &str = ".dork/NOPE.md";
+pub const MEMORY: &str = ".dork/MEMORY.md";
 pub const FLOW_TASK: &str = ".dork/plugins/flow/skills/flow-drain/SKILL.md";
 pub const FLOW_CONFIG_FOLDERS: [&str; 2] = [".dork/plugins/flow/config", ".agents/flow"];
 pub const FLOW_ITEMS: &str = ".dork/flow/items";
@@ -28,6 +29,7 @@ pub const PROJECT: &[(&str, FileKind)] = &[
     (AGENT, Agent),
     (SOUL, Soul),
     (NOPE, Nope),
+    (MEMORY, Memory),
     (INSTRUCTIONS, Instructions),
     (MANIFEST, Manifest),
     (".agents/skills/*/SKILL.md", Skill),
@@ -64,6 +66,10 @@ pub const PROJECT: &[(&str, FileKind)] = &[
 
 pub const HOME: &[(&str, FileKind)] = &[
     ("config.json", Config),
+    ("agents/*/.dork/agent.json", Agent),
+    ("agents/*/.dork/SOUL.md", Soul),
+    ("agents/*/.dork/NOPE.md", Nope),
+    ("agents/*/.dork/MEMORY.md", Memory),
     ("skills/*/SKILL.md", Skill),
     ("tasks/*/SKILL.md", Task),
     ("plugins/*/skills/*/SKILL.md", Skill),

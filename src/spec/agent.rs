@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::config::TrustStop;
 use super::document::{At, Document};
 use super::schema::Schema;
 
@@ -12,6 +13,7 @@ pub static NOPE_SCHEMA: Schema = Schema::of::<Nope>("nope");
 
 pub const MAX_SOUL_CHARS: usize = 4000;
 pub const MAX_NOPE_CHARS: usize = 2000;
+pub const MAX_MEMORY_CHARS: usize = 8000;
 
 words! {
     /// An agent CLI that dorkos can run.
@@ -74,6 +76,9 @@ pub struct Agent {
     /// Which of its files reach its prompt.
     #[serde(default)]
     pub conventions: Conventions,
+    /// What it may do in a chat.
+    #[serde(default)]
+    pub permissions: Permissions,
 }
 
 fn on() -> bool {
@@ -109,6 +114,13 @@ section! {
         nope: bool = true,
         /// Whether the agent is told that it runs under dorkos.
         dorkos_knowledge: bool = true,
+        /// Whether MEMORY.md reaches the prompt.
+        memory: bool = true,
+    }
+
+    Permissions {
+        /// Its trust stop. `autonomy` counts only where that is your own default.
+        files_and_commands: Option<TrustStop>,
     }
 }
 
@@ -134,6 +146,19 @@ pub fn read_soul(doc: &mut Document<'_>) -> String {
 
 pub fn read_nope(doc: &mut Document<'_>) -> String {
     read_prose(doc, &NOPE_SCHEMA, MAX_NOPE_CHARS)
+}
+
+pub fn read_memory(doc: &mut Document<'_>) -> String {
+    let notes = super::task::normalised(doc.text());
+    if notes.chars().count() > MAX_MEMORY_CHARS {
+        doc.warning(
+            At::File,
+            "too-long",
+            "the agent is shown only the first 8,000 characters of this file",
+        )
+        .help("remove the notes that no longer hold");
+    }
+    notes
 }
 
 /// Cutting would drop the very rule that was written last, so a long file only warns.

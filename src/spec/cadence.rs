@@ -133,6 +133,11 @@ pub fn zone_name(zone: &TimeZone) -> &str {
     zone.iana_name().unwrap_or("UTC")
 }
 
+/// The name of this machine's time zone.
+pub fn local_zone() -> String {
+    zone_name(&TimeZone::system()).to_owned()
+}
+
 pub fn parse_zone(name: &str) -> Result<TimeZone, Rejected> {
     match TimeZone::get(name.trim()) {
         Ok(zone) if !zone.is_unknown() => Ok(zone),

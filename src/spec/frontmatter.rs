@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use serde_json::Value;
+
 use super::document::SyntaxError;
 
 const MAX_BLOCK_BYTES: usize = 64 << 10;
@@ -155,6 +157,18 @@ pub fn set(text: &str, key: &str, value: &str) -> Option<String> {
         }
     }
     Some(edited)
+}
+
+/// Keys as frontmatter lines, without those that are null. JSON is valid YAML, so no value can
+/// break out of its line.
+pub fn lines_of(keys: &Value) -> String {
+    let given = keys.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+    given.map(|(key, value)| format!("{}: {value}\n", written_key(key))).collect()
+}
+
+pub(super) fn written_key(key: &str) -> String {
+    let is_plain = key.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
+    if is_plain { key.to_owned() } else { Value::from(key).to_string() }
 }
 
 #[cfg(test)]

@@ -73,6 +73,7 @@ pub mod item;
 pub mod json;
 pub mod manifest;
 pub mod mcp;
+pub mod mcp_form;
 pub mod plugin;
 pub mod schema;
 mod schema_faults;
@@ -100,6 +101,7 @@ pub enum FileKind {
     Agent,
     Soul,
     Nope,
+    Memory,
     Instructions,
     Artifact(artifact::ArtifactKind),
     McpServers,
@@ -125,7 +127,7 @@ pub enum Spec {
     Config(Box<config::Config>),
     Skill(skill::Skill),
     Agent(Box<agent::Agent>),
-    /// SOUL.md, NOPE.md and AGENTS.md.
+    /// SOUL.md, NOPE.md, MEMORY.md and AGENTS.md.
     Prose(String),
     Artifact(Box<artifact::Artifact>),
     McpServers(mcp::ServersFile),
@@ -180,6 +182,7 @@ pub fn load(kind: FileKind, path: &Path, text: &str) -> Loaded {
         FileKind::Agent => agent::read(doc).map(|agent| Spec::Agent(agent.into())),
         FileKind::Soul => Some(Spec::Prose(agent::read_soul(doc))),
         FileKind::Nope => Some(Spec::Prose(agent::read_nope(doc))),
+        FileKind::Memory => Some(Spec::Prose(agent::read_memory(doc))),
         FileKind::Instructions => Some(Spec::Prose(doc.text().to_owned())),
         FileKind::Artifact(kind) => {
             artifact::read(doc, kind).map(|found| Spec::Artifact(found.into()))

@@ -181,7 +181,9 @@ fn read_parts<'a>(doc: &mut Document<'a>, place: Place) -> Option<(Skill, Frontm
         place == Place::Tasks || keys.get("cron").is_some() || !keys["schedule"].is_null()
     };
     let parts =
-        doc.parse_markdown(|keys| if is_task(keys) { task::KEYS } else { task::STARTING_KEYS })?;
+        doc.parse_markdown(
+            |keys| if is_task(keys) { task::TELLING_KEYS } else { task::STARTING_KEYS },
+        )?;
     let is_task = is_task(&doc.value);
     if is_task {
         task::reject_half_made_values(doc);

@@ -20,6 +20,10 @@ const KEYS: &[&str] = &[
     "extraKnownMarketplaces",
 ];
 
+/// The same for OpenCode, where a project can also loosen what an agent may do.
+const OPENCODE_KEYS: &[&str] =
+    &["mcp", "plugin", "provider", "formatter", "lsp", "permission", "agent", "mode", "shell"];
+
 #[derive(Debug, Clone, Default)]
 pub struct Startup {
     /// The keys that start something, in their own order.
@@ -45,9 +49,14 @@ pub fn read(doc: &mut Document<'_>) -> Option<Startup> {
     let mut definitions = doc.value.as_object().cloned().unwrap_or_default();
     // Claude Code also reads a `.mcp.json` whose servers stand at the top level.
     let all_servers = doc.path().ends_with(".mcp.json") && !definitions.contains_key("mcpServers");
+    let keys = if doc.path().file_stem().is_some_and(|stem| stem == "opencode") {
+        OPENCODE_KEYS
+    } else {
+        KEYS
+    };
     let is_empty =
         |value: &Value| value.is_null() || value.as_object().is_some_and(|map| map.is_empty());
     definitions
-        .retain(|key, value| (all_servers || KEYS.contains(&key.as_str())) && !is_empty(value));
+        .retain(|key, value| (all_servers || keys.contains(&key.as_str())) && !is_empty(value));
     Some(Startup { definitions })
 }

@@ -15,8 +15,21 @@ use super::suggest;
 use crate::text::Digest;
 
 /// Top-level keys that belong to a schedule. The first two make a skill a task.
-pub(super) const KEYS: &[&str] =
-    &["cron", "schedule", "enabled", "timezone", "max-runtime", "permissions", "catch-up"];
+pub(super) const KEYS: &[&str] = &[
+    "cron",
+    "schedule",
+    "enabled",
+    "timezone",
+    "max-runtime",
+    "permissions",
+    "catch-up",
+    "network",
+    "workspace",
+    "budget",
+    "when",
+];
+/// Those that prose is unlikely to hold before a colon, as it does "Use when:".
+pub(super) const TELLING_KEYS: &[&str] = KEYS.split_at(KEYS.len() - 1).0;
 pub(super) const STARTING_KEYS: &[&str] = KEYS.split_at(2).0;
 
 /// Words that people reach for in place of one of ours.
@@ -42,6 +55,9 @@ words! {
         Auto = "auto",
         BypassPermissions = "bypassPermissions",
     }
+
+    /// Where a run works.
+    Workspace { Project = "project", Worktree = "worktree" }
 }
 
 /// The keys that may stand at the top level or under `schedule:`.
@@ -60,6 +76,16 @@ pub struct ScheduleKeys {
     pub permissions: Option<PermissionMode>,
     /// How late a missed slot may still run. An hour, or half the interval if less, unless given.
     pub catch_up: Option<String>,
+    /// Whether a run may use the network.
+    pub network: Option<bool>,
+    /// `worktree` runs the task on a branch of its own, away from your checkout.
+    pub workspace: Option<Workspace>,
+    /// The most tokens that a run may use, cached ones included.
+    #[schemars(range(min = 1))]
+    pub budget: Option<u64>,
+    /// A shell command that runs first. Exit 0 starts the agent, and 1 skips the run.
+    #[schemars(length(min = 1))]
+    pub when: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -105,13 +131,24 @@ pub struct TaskSpec {
     pub permissions: PermissionMode,
     pub allowed_tools: Vec<String>,
     pub disallowed_tools: Vec<String>,
+    pub network: bool,
+    pub workspace: Workspace,
+    pub budget: Option<u64>,
+    pub when: Option<String>,
+    pub sticky: bool,
+    pub choice: EngineChoice,
+    pub digest: Digest,
+}
+
+/// What a task or a chat wants to run on. The agent and the settings fill in the rest.
+#[derive(Debug, Clone, Default)]
+pub struct EngineChoice {
     pub runtime: Option<RuntimeId>,
     pub model: Option<String>,
-    /// The skill's own `model`, which only Claude Code understands.
+    /// A skill's own `model`, which only Claude Code understands.
     pub claude_model: Option<String>,
     pub effort: Option<Effort>,
     pub account: Option<String>,
-    pub digest: Digest,
 }
 
 impl TaskSpec {
@@ -195,10 +232,11 @@ pub(super) fn read(
         )
         .help("write what the agent should do below the frontmatter");
     }
-    doc.report_unused(
-        &["/schedule/sticky", "/schedule/scope"],
-        &serde_json::json!({"schedule": {"sticky": false, "scope": null}}),
-    );
+    doc.report_unused(&["/schedule/scope"], &serde_json::json!({"schedule": {"scope": null}}));
+    let network = either(doc, "network", &flat.network, &nested.network);
+    let workspace = either(doc, "workspace", &flat.workspace, &nested.workspace);
+    let budget = either(doc, "budget", &flat.budget, &nested.budget);
+    let when = either(doc, "when", &flat.when, &nested.when);
     Some(TaskSpec {
         cron,
         zone: zone.unwrap_or(TimeZone::UTC),
@@ -208,11 +246,18 @@ pub(super) fn read(
         permissions: permissions.map_or(PermissionMode::AcceptEdits, |(mode, _)| mode),
         allowed_tools: tools(&file.allowed_tools),
         disallowed_tools: tools(&file.disallowed_tools),
-        runtime: block.runtime,
-        model: block.model.clone(),
-        claude_model: file.model.clone().filter(|model| model != "inherit"),
-        effort: block.effort,
-        account: block.account.clone(),
+        network: network.is_some_and(|(network, _)| network),
+        workspace: workspace.map_or(Workspace::Project, |(workspace, _)| workspace),
+        budget: budget.map(|(budget, _)| budget),
+        when: when.map(|(check, _)| check),
+        sticky: block.sticky == Some(true),
+        choice: EngineChoice {
+            runtime: block.runtime,
+            model: block.model.clone(),
+            claude_model: file.model.clone().filter(|model| model != "inherit"),
+            effort: block.effort,
+            account: block.account.clone(),
+        },
         digest: Digest::of(approved_text(&doc.value, body)),
     })
 }
@@ -298,8 +343,7 @@ pub fn approved_text(frontmatter: &Value, body: &str) -> String {
         {
             let mut value = value.clone();
             value.sort_all_objects();
-            let is_plain = key.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
-            let key = if is_plain { key.clone() } else { Value::from(key.as_str()).to_string() };
+            let key = super::frontmatter::written_key(key);
             lines.push(format!("{prefix}{key}: {value}\n"));
         }
     };
@@ -309,10 +353,7 @@ pub fn approved_text(frontmatter: &Value, body: &str) -> String {
     format!("{}---\n{}\n", lines.concat(), normalised(body))
 }
 
-/// The digest that a task with this text would have.
-pub fn digest_of(path: &std::path::Path, text: &str) -> Option<Digest> {
-    let skill =
-        Document::load(path, text, |doc| super::skill::read(doc, super::skill::Place::Tasks))
-            .spec?;
-    skill.task.map(|task| task.digest.clone())
+/// The task that a file with this text would be.
+pub fn read_text(path: &std::path::Path, text: &str) -> Option<super::skill::FullSkill> {
+    Document::load(path, text, |doc| super::skill::read_full(doc, super::skill::Place::Tasks)).spec
 }

@@ -5,12 +5,12 @@ use serde_json::{Value, json};
 
 use super::Adoption;
 use crate::harness::ledger::Slot;
-use crate::harness::render::mcp::{McpForm, Variables};
 use crate::harness::shared::Document;
 use crate::source::json_edit::JsonFile;
 use crate::source::{RelPath, layout, state_folder};
 use crate::spec::manifest::HarnessId;
 use crate::spec::mcp::{self, Server};
+use crate::spec::mcp_form::{McpForm, Variables};
 use crate::spec::{self, FileKind};
 
 const COMMON: McpForm = McpForm::Common { variables: Variables::Braces, http: None };

@@ -2,7 +2,7 @@
 
 use super::{Harness, Instructions, McpFile, NOTHING, PLAIN, Places};
 use crate::harness::render::hooks::HookForm;
-use crate::harness::render::mcp::{McpForm, Variables};
+use crate::spec::mcp_form::{McpForm, Variables};
 
 pub(super) static HARNESS: Harness = Harness {
     project: Places {

@@ -3,7 +3,7 @@
 use super::{Harness, Instructions, McpFile, NOTHING, PLAIN, Places};
 use crate::harness::render::hooks::HookForm;
 use crate::harness::render::markdown::Form;
-use crate::harness::render::mcp::McpForm;
+use crate::spec::mcp_form::McpForm;
 
 pub(super) static HARNESS: Harness = Harness {
     project: Places {

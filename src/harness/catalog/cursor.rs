@@ -3,8 +3,8 @@
 use super::{Harness, Instructions, McpFile, NOTHING, PLAIN, Places};
 use crate::harness::render::hooks::HookForm;
 use crate::harness::render::markdown::{Form, Named};
-use crate::harness::render::mcp::{McpForm, Variables};
 use crate::spec::artifact::Applies;
+use crate::spec::mcp_form::{McpForm, Variables};
 
 pub(super) static HARNESS: Harness = Harness {
     project: Places { rules: Some(".cursor/rules/{}.mdc"), ..FOLDERS },

@@ -5,8 +5,8 @@ use serde_json::json;
 use super::{Harness, Instructions, McpFile, NOTHING, PLAIN, Places};
 use crate::harness::render::hooks::HookForm;
 use crate::harness::render::markdown::{Form, Named};
-use crate::harness::render::mcp::{McpForm, Variables};
 use crate::spec::artifact::Applies;
+use crate::spec::mcp_form::{McpForm, Variables};
 
 pub(super) static HARNESS: Harness = Harness {
     project: FOLDERS,

@@ -14,9 +14,9 @@ mod zed;
 
 use super::render::hooks::HookForm;
 use super::render::markdown::{Form, Renderer};
-use super::render::mcp::McpForm;
 use crate::spec::artifact::ArtifactKind;
 use crate::spec::manifest::HarnessId;
+use crate::spec::mcp_form::McpForm;
 
 pub(super) fn describe(id: HarnessId) -> &'static Harness {
     match id {

@@ -1,7 +1,7 @@
 //! Zed.
 
 use super::{Harness, Instructions, McpFile, NOTHING, PLAIN, Places};
-use crate::harness::render::mcp::{McpForm, Variables};
+use crate::spec::mcp_form::{McpForm, Variables};
 
 pub(super) static HARNESS: Harness = Harness {
     project: Places {

@@ -66,19 +66,9 @@ impl Form {
     }
 }
 
-/// A Markdown file. JSON is valid YAML, so no value can break out of its line.
+/// A Markdown file, with frontmatter if it needs any.
 pub fn markdown(comment: &str, keys: &Value, body: &str) -> String {
-    let line = |(key, value): (&String, &Value)| {
-        let is_plain = key.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
-        format!("{}: {value}\n", if is_plain { key.clone() } else { json!(key).to_string() })
-    };
-    let lines: String = keys
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter(|(_, value)| !value.is_null())
-        .map(line)
-        .collect();
+    let lines = crate::spec::frontmatter::lines_of(keys);
     // A body that opens with a rule would otherwise be taken for frontmatter.
     if lines.is_empty() && !body.starts_with("---") {
         format!("{body}\n")

@@ -38,17 +38,10 @@ const UNUSED: &[&str] = &[
     "/mcp",
     "/permissions",
     "/providers",
-    "/agents",
-    "/profile",
+    "/agents/defaultDirectory",
     "/harness/autoAdopt",
-    "/runtimes/defaultTrustStop",
-    "/runtimes/codex",
-    "/runtimes/opencode",
-    "/runtimes/claudeCode/defaultTrustStop",
-    "/runtimes/claudeCode/persistentSession",
-    "/runtimes/claudeCode/maxWarmProcesses",
-    "/runtimes/environment/inherit/codex",
-    "/runtimes/environment/inherit/opencode",
+    "/runtimes/opencode/port",
+    "/runtimes/opencode/provider",
 ];
 
 /// Settings that agents may not change, and that a project's `.env` may not give.

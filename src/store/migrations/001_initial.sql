@@ -39,8 +39,14 @@ CREATE TABLE tasks (
     -- The latest slot that has a run. It outlives that run, so no slot fires twice.
     last_slot INTEGER,
     gone_at INTEGER,
+    -- Why it is paused on this machine, by the person or by its failures.
+    paused TEXT,
+    -- How many runs in a row have failed.
+    failures INTEGER NOT NULL DEFAULT 0,
     UNIQUE (scope, file)
 ) STRICT;
+
+CREATE INDEX paused_tasks ON tasks (scope) WHERE paused IS NOT NULL;
 
 CREATE TABLE runs (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -53,6 +59,7 @@ CREATE TABLE runs (
     finished_at INTEGER,
     -- In the environment of every process of the run.
     token TEXT,
+    cancel_requested INTEGER NOT NULL DEFAULT 0,
     -- What the run used and produced, as JSON.
     details TEXT,
     UNIQUE (task, scheduled_for)
@@ -73,4 +80,16 @@ CREATE TABLE claims (
     -- How its agent ended; NULL while that is not known.
     outcome TEXT,
     PRIMARY KEY (scope, item)
+) STRICT;
+
+CREATE TABLE chats (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    -- The agent's folder.
+    folder TEXT NOT NULL,
+    used_at INTEGER NOT NULL,
+    -- What it runs on, and its last turn, as JSON.
+    record TEXT,
+    -- Set while a process holds the chat.
+    token TEXT,
+    is_warm INTEGER NOT NULL DEFAULT 0
 ) STRICT;

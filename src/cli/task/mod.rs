@@ -1,8 +1,10 @@
 //! `task`.
 
+mod create;
+mod logs;
+
+use std::cell::RefCell;
 use std::collections::HashMap;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context as _, Result, bail};
 use clap::Subcommand;
@@ -10,13 +12,14 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::output::{self, BAD, DIM, GOOD, Output, PLAIN, WAITING, cell, plain};
+use super::transcript::Transcript;
 use super::{Exit, Session};
 use crate::daemon::control::Request;
 use crate::diagnostic::refuse;
 use crate::reconcile::{self, Workspace};
 use crate::report::State;
 use crate::schedule::runs::{self, Run, Status};
-use crate::schedule::{self, Started, Task};
+use crate::schedule::{self, Owner, Started, Task};
 use crate::spec::item::parse_time;
 use crate::text::one_line;
 
@@ -35,6 +38,32 @@ pub(super) enum Command {
     },
     /// Queue a run in the daemon
     Trigger { name: String },
+    /// Write a new task, approved as created
+    Create(Box<create::CreateArgs>),
+    /// Run a task now, in the foreground
+    Run {
+        name: String,
+        /// Run it only if this is its digest, which then counts as approval; for CI
+        #[arg(long)]
+        digest: Option<String>,
+    },
+    /// End a task's queued or running run, and all that it started
+    Cancel {
+        /// A task's name, or a run's id
+        name: String,
+    },
+    /// Hold a task on this machine, whatever its file says
+    Pause { name: String },
+    /// End a pause, yours or one for failures
+    Resume { name: String },
+    /// Show what the agent did in a task's latest run
+    Logs {
+        /// A task's name, or a run's id
+        name: String,
+        /// Keep showing it until the run ends
+        #[arg(long, short)]
+        follow: bool,
+    },
     /// List runs, newest first
     Runs {
         /// Only this task's runs
@@ -58,6 +87,30 @@ struct Listed<'a> {
     cron: Option<&'a str>,
     timezone: Option<&'a str>,
     next_run: Option<Timestamp>,
+    schedule: String,
+    runtime: Option<crate::spec::agent::RuntimeId>,
+    digest: Option<&'a crate::text::Digest>,
+}
+
+impl<'a> Listed<'a> {
+    fn of(task: &'a Task, now: Timestamp) -> Self {
+        Self {
+            name: task.name(),
+            full_name: task.full_name(),
+            path: task.path(),
+            state: task.state,
+            reason: task.reason.as_deref(),
+            cron: task.cron(),
+            timezone: task.timezone(),
+            next_run: task
+                .cadence()
+                .filter(|_| task.state == State::Active)
+                .and_then(|cadence| cadence.next_after(now)),
+            schedule: task.schedule_in_words(),
+            runtime: task.runtime,
+            digest: task.spec.as_ref().map(|spec| &spec.digest),
+        }
+    }
 }
 
 pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Result<Exit> {
@@ -68,6 +121,34 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
             next(out, &workspace.task(&name)?, from.unwrap_or(workspace.ctx.now()), count)?
         }
         Command::Trigger { name } => trigger(session, out, &workspace, &workspace.task(&name)?)?,
+        Command::Create(args) => create::create(session, out, &workspace, *args)?,
+        Command::Run { name, digest } => {
+            let task = workspace.task(&name)?;
+            let task = digest.as_ref().map_or(Ok(task.clone()), |digest| {
+                workspace.vouched(session.actor, &task, digest)
+            })?;
+            let exit = run_here(out, &workspace, &task, digest.as_deref())?;
+            return session.tell_daemon(Request::Decided).map(|()| exit);
+        }
+        Command::Cancel { name } => cancel(out, &workspace, &name)?,
+        Command::Logs { name, follow } => {
+            logs::logs(out, &workspace, latest_run(&workspace, &name)?, follow)?
+        }
+        Command::Pause { ref name } | Command::Resume { ref name } => {
+            let (store, task) = (&workspace.store, workspace.task(name)?);
+            if matches!(command, Command::Pause { .. }) {
+                schedule::pause(store, &task)?
+            } else {
+                schedule::resume(store, session.actor, &task)?
+            }
+            session.tell_daemon(Request::Decided)?;
+            let task = workspace.task(name)?;
+            let reason =
+                task.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+            out.answer(&Listed::of(&task, workspace.ctx.now()), |out| {
+                out.line(format_args!("{} is {}{reason}.", task.name(), task.state))
+            });
+        }
         Command::Runs { name, status, limit } => {
             let task = name.map(|name| workspace.task(&name)).transpose()?;
             let runs = runs::list(&workspace.store, task.as_ref(), status, limit)?;
@@ -85,22 +166,7 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
 
 fn list(session: &Session, out: &mut Output, workspace: &Workspace<'_>) -> Result<()> {
     let (tasks, now) = (workspace.tasks()?, workspace.ctx.now());
-    let listed: Vec<_> = tasks
-        .iter()
-        .map(|task| Listed {
-            name: task.name(),
-            full_name: task.full_name(),
-            path: task.path(),
-            state: task.state,
-            reason: task.reason.as_deref(),
-            cron: task.cron(),
-            timezone: task.timezone(),
-            next_run: task
-                .cadence()
-                .filter(|_| task.state == State::Active)
-                .and_then(|cadence| cadence.next_after(now)),
-        })
-        .collect();
+    let listed: Vec<_> = tasks.iter().map(|task| Listed::of(task, now)).collect();
     out.answer(&listed, |out| {
         if tasks.is_empty() {
             return out.line("There are no tasks yet. Give a skill a `cron:` line to make one.");
@@ -110,7 +176,7 @@ fn list(session: &Session, out: &mut Output, workspace: &Workspace<'_>) -> Resul
         let row = |(task, listed): (&Task, &Listed<'_>)| {
             let name = if uses[listed.name] > 1 { &listed.full_name } else { listed.name };
             let next = listed.next_run.map(output::local_time).unwrap_or_default();
-            vec![plain(name), output::state(task.state), plain(task.schedule_in_words()), plain(next), plain(listed.reason.unwrap_or_default())]
+            vec![plain(name), output::state(task.state), plain(&listed.schedule), plain(next), plain(listed.reason.unwrap_or_default())]
         };
         out.table(&["NAME", "STATE", "SCHEDULE", "NEXT RUN", "REASON"], tasks.iter().zip(&listed).map(row));
         if tasks.iter().any(|task| task.state == State::Active && !session.is_watched(&task.scope)) {
@@ -177,37 +243,91 @@ fn trigger(
     Ok(())
 }
 
-/// Runs a task in this process, until it ends or Ctrl-C stops it.
-pub(super) fn run_here(out: &mut Output, workspace: &Workspace<'_>, task: &Task) -> Result<Exit> {
-    let (ctx, store) = (workspace.ctx, &workspace.store);
-    ctx.settings.require_valid()?;
-    let stop = Arc::new(AtomicBool::new(false));
-    for signal in
-        [signal_hook::consts::SIGINT, signal_hook::consts::SIGTERM, signal_hook::consts::SIGHUP]
+/// The run with this id, or the task's open run, or else its latest that started.
+fn latest_run(workspace: &Workspace<'_>, name: &str) -> Result<Run> {
+    if let Some(run) = name
+        .parse()
+        .ok()
+        .map(|id| runs::get(&workspace.store, runs::RunId(id)))
+        .transpose()?
+        .flatten()
     {
-        signal_hook::flag::register(signal, Arc::clone(&stop))?;
+        return Ok(run);
     }
+    let mut runs = runs::list(&workspace.store, Some(&workspace.task(name)?), None, u32::MAX)?;
+    runs.sort_by_key(|run| (run.finished_at.is_some(), run.started_at.is_none()));
+    runs.into_iter().next().with_context(|| format!("`{name}` has no runs yet"))
+}
 
-    let started = Started::now(ctx, store, task)?;
-    let id = started.run.id;
-    if !out.is_json() {
-        out.styled(DIM, format_args!("Run {id} of {} started.", task.name()));
-        out.flush();
+fn cancel(out: &mut Output, workspace: &Workspace<'_>, name: &str) -> Result<()> {
+    let mut run = latest_run(workspace, name)?;
+    if run.finished_at.is_some() {
+        refuse!(
+            "nothing to cancel: run {} of {} has already ended, {}",
+            run.id,
+            run.task,
+            run.status
+        );
     }
-    let outcome = reconcile::perform(ctx, store, started, &stop)?;
+    runs::cancel(&workspace.store, run.id, workspace.ctx.now())?;
+    // Its owner needs a few seconds at most to end every process.
+    for _ in 0..400 {
+        run = runs::get(&workspace.store, run.id)?.context("the run's record is gone")?;
+        if run.finished_at.is_some() {
+            break;
+        }
+        std::thread::sleep(std::time::Duration::from_millis(50));
+    }
+    out.answer(&run, |out| show_ending(out, &run));
+    Ok(())
+}
+
+/// Runs a task in this process, until it ends or Ctrl-C stops it.
+pub(super) fn run_here(
+    out: &mut Output,
+    workspace: &Workspace<'_>,
+    task: &Task,
+    vouched: Option<&str>,
+) -> Result<Exit> {
+    let (ctx, store, stop) = (workspace.ctx, &workspace.store, super::stop_flag()?);
+    ctx.settings.require_valid()?;
+    let started = Started::now(ctx, store, task)?;
+    let (id, shown) = (started.run.id, RefCell::new((&mut *out, Transcript::default())));
+    let observe = |event: &_| {
+        let (out, transcript) = &mut *shown.borrow_mut();
+        if !out.is_json() {
+            transcript.show(out, event);
+        }
+    };
+    let outcome = reconcile::perform(
+        ctx,
+        store,
+        started,
+        &Owner { stop: &stop, observe: &observe, vouched },
+    )?;
     let run = runs::get(store, id)?.context("the run's record is gone")?;
-    out.answer(&run, |out| {
-        run.details.summary.iter().for_each(|summary| out.line(summary));
+    runs::prune_after(ctx, store, id)?;
+    out.answer(&run, |out| show_ending(out, &run));
+    Ok(Exit::findings_if(!matches!(outcome.status, Status::Completed | Status::Skipped)))
+}
+
+fn show_ending(out: &mut Output, run: &Run) {
+    let reason = run.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+    out.styled(
+        style_of(run.status),
+        format_args!("Run {} of {}, {}{reason}", run.id, run.task, run.status),
+    );
+    if let Some((runtime, account)) = run.details.runtime.zip(run.details.account.as_ref()) {
+        let cost =
+            run.details.usage.cost_usd.map(|cost| format!(", ${cost:.4}")).unwrap_or_default();
         out.styled(
-            style_of(run.status),
+            DIM,
             format_args!(
-                "{}{}",
-                run.status,
-                run.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default()
+                "On {runtime} with {account}: {} tokens{cost}.",
+                run.details.usage.tokens()
             ),
         );
-    });
-    Ok(Exit::findings_if(!matches!(outcome.status, Status::Completed | Status::Skipped)))
+    }
 }
 
 fn style_of(status: Status) -> anstyle::Style {

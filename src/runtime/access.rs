@@ -1,0 +1,165 @@
+//! What an agent may do without asking, and what each runtime makes of that.
+
+use super::event::Action;
+use crate::spec::agent::RuntimeId;
+use crate::spec::config::TrustStop;
+use crate::spec::task::{self, PermissionMode, TaskSpec};
+
+#[derive(Debug, Clone)]
+pub struct Access {
+    pub mode: PermissionMode,
+    pub allowed_tools: Vec<String>,
+    pub disallowed_tools: Vec<String>,
+    pub network: bool,
+    /// What the file asked for and did not get.
+    withheld: Vec<&'static str>,
+}
+
+impl Access {
+    /// No file gives itself the never-ask level.
+    pub fn for_task(spec: &TaskSpec) -> Self {
+        let (shell, allowed_tools): (Vec<_>, Vec<_>) =
+            spec.allowed_tools.iter().cloned().partition(|tool| task::is_unrestricted_shell(tool));
+        let bypasses = spec.permissions == PermissionMode::BypassPermissions;
+        let withheld = [
+            bypasses.then_some("runs at acceptEdits: a file cannot give itself bypassPermissions"),
+            (!shell.is_empty()).then_some("an unrestricted shell in allowed-tools is not granted; name the commands, as in `Bash(npm test:*)`"),
+        ];
+        Self {
+            mode: if bypasses { PermissionMode::AcceptEdits } else { spec.permissions },
+            allowed_tools,
+            disallowed_tools: spec.disallowed_tools.clone(),
+            network: spec.network,
+            withheld: withheld.into_iter().flatten().collect(),
+        }
+    }
+
+    pub fn for_chat(stop: TrustStop) -> Self {
+        let mode = match stop {
+            TrustStop::Ask => PermissionMode::Default,
+            TrustStop::Act => PermissionMode::AcceptEdits,
+            TrustStop::Autonomy => PermissionMode::BypassPermissions,
+        };
+        Self {
+            mode,
+            allowed_tools: Vec::new(),
+            disallowed_tools: Vec::new(),
+            network: false,
+            withheld: Vec::new(),
+        }
+    }
+
+    pub(super) fn edits_freely(&self) -> bool {
+        self.mode >= PermissionMode::AcceptEdits
+    }
+
+    pub(super) fn never_asks(&self) -> bool {
+        self.mode == PermissionMode::BypassPermissions
+    }
+
+    /// How the run departs from what its file says, if it does.
+    pub fn caveat(&self, runtime: RuntimeId) -> Option<String> {
+        let unenforced = runtime == RuntimeId::Codex && !self.disallowed_tools.is_empty();
+        let unenforced = unenforced
+            .then_some("Codex cannot keep disallowed-tools from running inside its sandbox");
+        Some(self.withheld.iter().copied().chain(unenforced).collect::<Vec<_>>().join("; "))
+            .filter(|caveat| !caveat.is_empty())
+    }
+
+    /// What this amounts to on a runtime, for the person who approves it.
+    pub fn in_words(&self, runtime: RuntimeId) -> String {
+        let base = match (runtime, self.edits_freely()) {
+            (RuntimeId::Codex, true) => {
+                "edits files and runs any command, in a sandbox that writes only to its folder"
+            }
+            (RuntimeId::Codex, false) => "runs any command, in a read-only sandbox",
+            (_, true) => "edits files in its folder",
+            (_, false) => "only reads",
+        };
+        let mut parts = vec![format!("permissions {} on {runtime}: {base}", self.mode)];
+        parts.extend(
+            (!self.allowed_tools.is_empty())
+                .then(|| format!("may also use {}", self.allowed_tools.join(", "))),
+        );
+        parts.extend(self.network.then(|| "may use the network".into()));
+        parts.extend(self.caveat(runtime));
+        parts.join("; ")
+    }
+
+    /// Whether `allowed-tools` names this very command. One that does more than run a program never matches.
+    pub(super) fn allows_command(&self, command: &str) -> bool {
+        let matches = |tools: &[String]| {
+            commands_in(tools).any(|(start, is_prefix)| {
+                command == start || (is_prefix && command.starts_with(&format!("{start} ")))
+            })
+        };
+        !command.contains([';', '&', '|', '<', '>', '`', '$', '(', '\n'])
+            && matches(&self.allowed_tools)
+            && !matches(&self.disallowed_tools)
+    }
+
+    /// The line that would let a task do this.
+    pub fn remedy(&self, action: &Action) -> String {
+        match action.tool.as_str() {
+            "Bash" => {
+                let words = action.target.split_whitespace().take(2).take_while(|word| {
+                    word.chars().all(|c| c.is_alphanumeric() || "_./-".contains(c))
+                });
+                let start: Vec<_> = words
+                    .enumerate()
+                    .take_while(|(index, word)| {
+                        *index == 0 || word.chars().all(char::is_alphabetic)
+                    })
+                    .map(|(_, word)| word)
+                    .collect();
+                format!(
+                    "`allowed-tools: Bash({}:*)`",
+                    if start.is_empty() { "COMMAND".into() } else { start.join(" ") }
+                )
+            }
+            "WebFetch" | "WebSearch" => "`network: true`".into(),
+            "Edit" | "Write" if !self.edits_freely() => "`permissions: acceptEdits`".into(),
+            "Edit" | "Write" | "Read" if action.target.starts_with('/') => format!(
+                "`allowed-tools: {}(/{})`",
+                action.tool.replace("Write", "Edit"),
+                action.target
+            ),
+            tool => format!("`allowed-tools: {tool}`"),
+        }
+    }
+}
+
+/// The commands in `Bash(…)` entries, and whether each is a prefix.
+pub(super) fn commands_in(tools: &[String]) -> impl Iterator<Item = (&str, bool)> {
+    let rules = tools.iter().filter_map(|tool| tool.strip_prefix("Bash(")?.strip_suffix(')'));
+    rules.map(|rule| {
+        rule.strip_suffix(":*")
+            .or(rule.strip_suffix(" *"))
+            .map_or((rule, false), |start| (start, true))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_named_command_itself_is_allowed() {
+        let access = Access {
+            allowed_tools: vec!["Bash(npm outdated:*)".into(), "Bash(make)".into()],
+            ..Access::for_chat(TrustStop::Act)
+        };
+        for command in ["npm outdated", "npm outdated --json", "make"] {
+            assert!(access.allows_command(command), "{command}");
+        }
+        for command in [
+            "npm outdatedx",
+            "make install",
+            "npm outdated; id",
+            "npm outdated $(id)",
+            "npm outdated > ~/.bashrc",
+        ] {
+            assert!(!access.allows_command(command), "{command}");
+        }
+    }
+}

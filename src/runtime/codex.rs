@@ -1,0 +1,277 @@
+//! Codex, over its app server. Unlike `codex exec`, that shows what was asked for and what the
+//! sandbox stopped.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use super::event::{Action, Event, Failure, Usage, list, number, string};
+use super::session::{Exchange, OWN_SERVER, Protocol, Setup};
+use super::{Access, access, prompt};
+use crate::source::git::Checkout;
+use crate::spec::agent::Effort;
+use crate::spec::mcp_form::McpForm;
+use crate::text::Digest;
+
+const INITIALIZE: u64 = 1;
+const THREAD: u64 = 2;
+const TURN: u64 = 3;
+
+const FILE_DENIALS: &[&str] =
+    &["Read-only file system", "read-only file system", "Operation not permitted"];
+const NETWORK_DENIALS: &[&str] = &[
+    "Could not resolve host",
+    "Network is unreachable",
+    "EAI_AGAIN",
+    "ENOTFOUND",
+    "Temporary failure in name resolution",
+];
+
+pub(super) struct Codex {
+    access: Access,
+    attended: bool,
+    thread_request: Value,
+    thread: Option<String>,
+    turn: Value,
+    waiting_prompt: String,
+    /// A resumed thread keeps its first instructions, so newer ones go with the next message.
+    changed_instructions: Option<String>,
+    /// The call that the next output, or question, is about.
+    last_call: Action,
+    used: Usage,
+}
+
+pub(super) fn start(command: &mut Command, setup: &Setup) -> Codex {
+    let (engine, access) = (&setup.engine, &setup.access);
+    // Otherwise it waits for the network for ever.
+    command.args(["--disable", "unbounded_connection_retries", "app-server"]);
+    let mut servers = setup.servers_as(McpForm::Codex);
+    for (name, server) in &mut servers {
+        if name == OWN_SERVER || access.allowed_tools.contains(&format!("mcp__{name}")) {
+            server["default_tools_approval_mode"] = "approve".into();
+        }
+    }
+    let mut config = json!({ "mcp_servers": servers });
+    if !setup.attended {
+        config["sandbox_workspace_write"] =
+            json!({ "network_access": access.network, "writable_roots": git_folders(setup) });
+    }
+    if let Some(effort) = engine.effort {
+        config["model_reasoning_effort"] = effort.clamp(Effort::Low, Effort::Xhigh).as_str().into();
+    }
+    let (sandbox, approvals) = match (access.never_asks(), access.edits_freely()) {
+        (true, _) => ("danger-full-access", "never"),
+        (_, true) => ("workspace-write", "on-request"),
+        _ => ("read-only", "on-request"),
+    };
+    // No `cwd` is sent: with one, Codex marks the project as trusted in the person's own config.
+    let mut params = json!({
+        "model": engine.model, "sandbox": sandbox, "approvalPolicy": approvals, "config": config,
+        "developerInstructions": setup.system_prompt, "experimentalRawEvents": true,
+    });
+    if let Some(thread) = setup.resumed_session() {
+        params["threadId"] = thread.into();
+        params["cwd"] = setup.folder.to_string_lossy().into();
+    }
+    let method = if setup.resumed_session().is_some() { "thread/resume" } else { "thread/start" };
+    let is_stale = setup
+        .resume
+        .as_ref()
+        .is_some_and(|earlier| earlier.prompt_digest != Some(Digest::of(&setup.system_prompt)));
+    Codex {
+        access: access.clone(),
+        attended: setup.attended,
+        thread_request: json!({ "id": THREAD, "method": method, "params": params }),
+        thread: None,
+        turn: Value::Null,
+        waiting_prompt: String::new(),
+        changed_instructions: is_stale.then(|| prompt::replacement(&setup.system_prompt)),
+        last_call: Action::default(),
+        used: Usage::default(),
+    }
+}
+
+/// The sandbox keeps git's folder read-only. A task that may run git gets what a commit writes;
+/// in a worktree that leaves out the repository's hooks and config.
+fn git_folders(setup: &Setup) -> Vec<std::path::PathBuf> {
+    let writes_with_git = access::commands_in(&setup.access.allowed_tools).any(|(command, _)| {
+        ["git", "git add", "git commit"].contains(&command) || command.starts_with("git commit ")
+    });
+    let Some(checkout) = Checkout::of(&setup.folder).ok().flatten().filter(|_| writes_with_git)
+    else {
+        return Vec::new();
+    };
+    let shared = ["objects", "refs", "logs"].map(|name| checkout.common_dir.join(name));
+    [checkout.git_dir].into_iter().chain(shared).filter(|folder| folder.exists()).collect()
+}
+
+/// The command inside `/bin/bash -lc '…'`.
+fn unwrapped(command: &Value) -> String {
+    match shlex::split(&string(command)).as_deref() {
+        Some([_, flag, inner]) if flag == "-lc" || flag == "-c" => inner.clone(),
+        _ => string(command),
+    }
+}
+
+impl Protocol for Codex {
+    fn prompt(&mut self, prompt: &str, exchange: &mut Exchange) {
+        self.used = Usage::default();
+        self.waiting_prompt = self.changed_instructions.take().unwrap_or_default() + prompt;
+        let hello = json!({ "clientInfo": { "name": "dorkos", "version": env!("CARGO_PKG_VERSION") }, "capabilities": { "experimentalApi": true } });
+        exchange.lines.push(if self.thread.is_some() {
+            self.turn_request()
+        } else {
+            json!({ "id": INITIALIZE, "method": "initialize", "params": hello })
+        });
+    }
+
+    fn receive(&mut self, line: &Value, exchange: &mut Exchange) {
+        match (line["method"].as_str(), line["id"].as_u64()) {
+            (Some(method), _) if !line["id"].is_null() => self.request(method, line, exchange),
+            (Some(method), _) => self.notification(method, &line["params"], &mut exchange.events),
+            (None, _) if line["error"].is_object() => {
+                exchange.events.push(Event::Finished {
+                    failure: Some(Failure::new(None, &string(&line["error"]["message"]))),
+                });
+            }
+            (None, Some(INITIALIZE)) => exchange
+                .lines
+                .extend([json!({ "method": "initialized" }), self.thread_request.take()]),
+            (None, Some(THREAD)) => {
+                let session = string(&line["result"]["thread"]["id"]);
+                self.thread = Some(session.clone());
+                exchange.events.push(Event::Started {
+                    session,
+                    model: line["result"]["model"].as_str().map(Into::into),
+                });
+                exchange.lines.push(self.turn_request());
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Codex {
+    fn turn_request(&mut self) -> Value {
+        let input = json!([{ "type": "text", "text": std::mem::take(&mut self.waiting_prompt) }]);
+        json!({ "id": TURN, "method": "turn/start", "params": { "threadId": self.thread, "input": input } })
+    }
+
+    fn request(&mut self, method: &str, line: &Value, exchange: &mut Exchange) {
+        let (params, reply) =
+            (&line["params"], |result| json!({ "id": line["id"], "result": result }));
+        let [accept, decline] =
+            ["accept", "decline"].map(|decision| reply(json!({ "decision": decision })));
+        match method {
+            "item/commandExecution/requestApproval" if self.access.allows_command(&unwrapped(&params["command"])) => exchange.lines.push(accept),
+            "item/commandExecution/requestApproval" => exchange.question = Some((Action { tool: "Bash".into(), target: unwrapped(&params["command"]) }, accept, decline)),
+            "item/fileChange/requestApproval" => exchange.question = Some((self.last_call.clone(), accept, decline)),
+            "mcpServer/elicitation/request" => {
+                let [accept, decline] = ["accept", "decline"].map(|action| reply(json!({ "action": action, "content": {} })));
+                if self.access.allowed_tools.contains(&self.last_call.tool) { exchange.lines.push(accept) } else { exchange.question = Some((self.last_call.clone(), accept, decline)) }
+            }
+            _ => exchange.lines.push(json!({ "id": line["id"], "error": { "code": -32601, "message": "nobody can answer this here" } })),
+        }
+    }
+
+    fn notification(&mut self, method: &str, params: &Value, events: &mut Vec<Event>) {
+        let (item, is_own_thread) =
+            (&params["item"], params["threadId"].as_str() == self.thread.as_deref());
+        let mut call = |tool: String, target: String| {
+            self.last_call = Action { tool, target };
+            Some(Event::ToolCall(self.last_call.clone()))
+        };
+        let event = match (method, item["type"].as_str().unwrap_or_default()) {
+            ("item/agentMessage/delta", _) if self.attended && is_own_thread => {
+                Some(Event::Delta { text: string(&params["delta"]) })
+            }
+            ("item/completed", "agentMessage") if is_own_thread => {
+                Some(Event::Text { text: string(&item["text"]) })
+            }
+            ("item/started", "commandExecution") => {
+                call("Bash".into(), unwrapped(&item["command"]))
+            }
+            ("item/started", "fileChange") => call(
+                "Edit".into(),
+                list(&item["changes"])
+                    .iter()
+                    .map(|change| string(&change["path"]))
+                    .collect::<Vec<_>>()
+                    .join(", "),
+            ),
+            ("item/started", "mcpToolCall") => call(
+                format!("mcp__{}__{}", string(&item["server"]), string(&item["tool"])),
+                item["arguments"].to_string(),
+            ),
+            ("item/completed", "commandExecution" | "fileChange" | "mcpToolCall") => {
+                Some(Event::ToolResult {
+                    output: string(&item["aggregatedOutput"]),
+                    failed: item["status"] != "completed",
+                })
+            }
+            ("rawResponseItem/completed", kind) => self.raw_item(kind, item),
+            ("thread/tokenUsage/updated", _) if self.has_turn(params) => {
+                // `total` is the thread's, also after a resume.
+                self.used.input_tokens += number(&params["tokenUsage"]["last"]["inputTokens"]);
+                self.used.output_tokens += number(&params["tokenUsage"]["last"]["outputTokens"]);
+                Some(Event::Used(self.used))
+            }
+            ("turn/started", _) if is_own_thread => {
+                self.turn = params["turn"]["id"].clone();
+                None
+            }
+            ("turn/completed", _) if is_own_thread => {
+                let (turn, error) = (&params["turn"], &params["turn"]["error"]);
+                let status = error["codexErrorInfo"].as_object().and_then(|info| {
+                    info.values().find_map(|kind| kind["httpStatusCode"].as_u64())
+                });
+                let failure = (turn["status"] != "completed").then(|| {
+                    Failure::new(
+                        status,
+                        error["message"].as_str().or(turn["status"].as_str()).unwrap_or_default(),
+                    )
+                });
+                Some(Event::Finished { failure })
+            }
+            _ => None,
+        };
+        events.extend(event);
+    }
+
+    /// Whether a count is of this turn or of a subagent's, rather than replayed from an earlier turn.
+    fn has_turn(&self, params: &Value) -> bool {
+        params["turnId"] == self.turn || params["threadId"].as_str() != self.thread.as_deref()
+    }
+
+    /// A command that the sandbox stops leaves no item, only its output on the way to the model.
+    fn raw_item(&mut self, kind: &str, item: &Value) -> Option<Event> {
+        if kind == "function_call" || kind == "custom_tool_call" {
+            let arguments: Value =
+                serde_json::from_str(&string(&item["arguments"])).unwrap_or_default();
+            let script = string(&item["input"]);
+            let in_script = script.split_once("cmd").and_then(|(_, rest)| {
+                rest.split(['"', '\'', '`']).find(|part| part.chars().any(char::is_alphanumeric))
+            });
+            self.last_call = Action {
+                tool: "Bash".into(),
+                target: arguments["cmd"].as_str().or(in_script).unwrap_or(&script).into(),
+            };
+        }
+        let output = item["output"].to_string().replace('\\', "");
+        if self.attended
+            || !kind.ends_with("_output")
+            || output.contains("exited with code 0")
+            || output.contains("\"exit_code\":0")
+        {
+            return None;
+        }
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| output.contains(phrase));
+        let tool = match says(FILE_DENIALS) {
+            _ if !self.access.network && says(NETWORK_DENIALS) => "WebFetch",
+            true if self.access.edits_freely() => "Bash",
+            true => "Write",
+            false => return None,
+        };
+        Some(Event::Refused(Action { tool: tool.into(), target: self.last_call.target.clone() }))
+    }
+}

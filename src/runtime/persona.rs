@@ -1,0 +1,175 @@
+//! A scope's agent, put together from its files, and the engine that it runs on.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Context as _, Result};
+
+use super::Engine;
+use crate::context::Context;
+use crate::source::{Desired, RelPath, Scope, Want, desired, layout};
+use crate::spec::agent::{Agent, RuntimeId};
+use crate::spec::config::ClaudeCode;
+use crate::spec::mcp::{Server, SharedServer};
+use crate::spec::task::EngineChoice;
+use crate::spec::{FileKind, Spec};
+use crate::text;
+
+pub fn wants(kind: FileKind) -> Want {
+    Want::content_if(matches!(
+        kind,
+        FileKind::Agent | FileKind::Soul | FileKind::Nope | FileKind::Memory
+    ))
+}
+
+/// Where a scope's agent lies in it: at the top of a project, or the default agent's folder.
+fn place(ctx: &Context, scope: &Scope) -> RelPath {
+    RelPath::new(if scope.is_project() {
+        String::new()
+    } else {
+        format!("agents/{}", text::slug(&ctx.config().agents.default_agent))
+    })
+}
+
+pub fn folder(ctx: &Context, scope: &Scope) -> PathBuf {
+    scope.path(place(ctx, scope)).components().collect()
+}
+
+/// The agent's agent.json, SOUL.md, NOPE.md and MEMORY.md.
+pub fn files(ctx: &Context, scope: &Scope) -> [RelPath; 4] {
+    [layout::AGENT, layout::SOUL, layout::NOPE, layout::MEMORY]
+        .map(|file| place(ctx, scope).join(file))
+}
+
+/// The MCP servers that are shared with every agent.
+pub fn shared_servers(ctx: &Context) -> Result<Vec<SharedServer>> {
+    let file =
+        desired::load_file(FileKind::SharedServers, &ctx.home.root().join(layout::SHARED_SERVERS));
+    Ok(match file.map(|file| file.loaded.into_result()).transpose()? {
+        Some(Spec::SharedServers(file)) => file.servers,
+        _ => Vec::new(),
+    })
+}
+
+/// Whichever of the agent's files exist.
+#[derive(Debug, Clone, Default)]
+pub struct Persona {
+    pub folder: PathBuf,
+    pub agent: Option<Agent>,
+    pub soul: Option<String>,
+    pub nope: Option<String>,
+    pub memory: Option<String>,
+}
+
+impl Persona {
+    /// Fails if one of the files is broken: an agent must not run without its boundaries.
+    pub fn of(ctx: &Context, desired: &Desired) -> Result<Self, String> {
+        let mut persona = Self { folder: folder(ctx, &desired.scope), ..Self::default() };
+        for file in files(ctx, &desired.scope).iter().filter_map(|file| desired.get(file.as_str()))
+        {
+            match (file.kind, file.spec().cloned()) {
+                (_, Some(Spec::Agent(agent))) => persona.agent = Some(*agent),
+                (FileKind::Soul, Some(Spec::Prose(prose))) => persona.soul = Some(prose),
+                (FileKind::Nope, Some(Spec::Prose(prose))) => persona.nope = Some(prose),
+                (_, Some(Spec::Prose(prose))) => persona.memory = Some(prose),
+                _ => {
+                    return Err(format!(
+                        "its agent does not load: {}",
+                        file.loaded.fault().unwrap_or_default()
+                    ));
+                }
+            }
+        }
+        Ok(persona)
+    }
+
+    fn own_runtime(&self, ctx: &Context) -> RuntimeId {
+        self.agent
+            .as_ref()
+            .and_then(|agent| agent.runtime.as_str().parse().ok())
+            .unwrap_or(super::default_runtime(ctx))
+    }
+
+    /// What was chosen, else the agent's, else the settings'.
+    pub fn engine(&self, ctx: &Context, choice: &EngineChoice) -> Result<Engine> {
+        let (runtimes, runtime) =
+            (&ctx.config().runtimes, choice.runtime.unwrap_or(self.own_runtime(ctx)));
+        // A model's name means something only to the runtime that offers it.
+        let agent = self.agent.as_ref().filter(|_| runtime == self.own_runtime(ctx));
+        let (claude, is_claude) = (&runtimes.claude_code, runtime == RuntimeId::ClaudeCode);
+        let (default_model, default_effort) = match runtime {
+            RuntimeId::ClaudeCode => (&claude.default_model, claude.default_effort),
+            RuntimeId::Codex => (&runtimes.codex.default_model, runtimes.codex.default_effort),
+            RuntimeId::OpenCode => (&runtimes.opencode.default_model, None),
+        };
+        anyhow::ensure!(
+            is_claude || choice.account.is_none(),
+            "`account` is for Claude Code, and this runs on {runtime}; remove it"
+        );
+        anyhow::ensure!(
+            runtime != RuntimeId::OpenCode || choice.effort.is_none(),
+            "OpenCode has no `effort`; remove it"
+        );
+        let model = [
+            choice.model.as_ref(),
+            choice.claude_model.as_ref().filter(|_| is_claude),
+            agent.and_then(|agent| agent.model.as_ref()),
+            default_model.as_ref(),
+        ];
+        let account = match choice
+            .account
+            .as_ref()
+            .or(self.agent.as_ref().and_then(|agent| agent.account.as_ref()))
+        {
+            _ if !is_claude => None,
+            Some(id) if id != "default" => Some(account_folder(claude, id)?),
+            _ => claude.default_account.clone().or(claude.active_account.clone()),
+        };
+        let effort = choice
+            .effort
+            .or(agent.and_then(|agent| agent.effort))
+            .or(default_effort)
+            .filter(|_| runtime != RuntimeId::OpenCode);
+        Ok(Engine { runtime, model: model.into_iter().flatten().next().cloned(), effort, account })
+    }
+
+    /// The shared MCP servers that this agent gets.
+    pub fn servers(&self, ctx: &Context) -> Result<BTreeMap<String, Server>> {
+        let is_excluded = |shared: &SharedServer| {
+            self.agent.iter().any(|agent| {
+                shared
+                    .excluded_agents
+                    .iter()
+                    .any(|listed| [&agent.id, &agent.name].contains(&listed))
+            })
+        };
+        let given = shared_servers(ctx)?
+            .into_iter()
+            .filter(|shared| shared.enabled && !is_excluded(shared));
+        Ok(given.filter_map(|shared| Some((shared.name.clone(), shared.server().ok()?))).collect())
+    }
+}
+
+/// An account that is not listed is an error, since falling back would bill another one.
+fn account_folder(claude: &ClaudeCode, wanted: &str) -> Result<PathBuf> {
+    let mut ids: Vec<String> = Vec::new();
+    for account in &claude.accounts {
+        let folder = account.path.file_name().map(|name| name.to_string_lossy().into_owned());
+        let derived = [account.label.clone(), folder]
+            .into_iter()
+            .flatten()
+            .map(|name| text::slug(&name))
+            .find(|slug| !slug.is_empty());
+        let base = account.id.clone().or(derived).unwrap_or("account".into());
+        let numbered = (2..).map(|number| format!("{base}-{number}"));
+        let free = std::iter::once(base.clone())
+            .chain(numbered)
+            .find(|id| !ids.contains(id) && id != "default");
+        ids.extend(free);
+    }
+    let found =
+        ids.iter().position(|id| id == wanted).map(|index| claude.accounts[index].path.clone());
+    found.with_context(|| {
+        format!("there is no Claude account `{wanted}`; add it to runtimes.claudeCode.accounts")
+    })
+}

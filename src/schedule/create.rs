@@ -1,0 +1,89 @@
+//! Writes a new task's file.
+
+use anyhow::{Context as _, Result};
+use serde_json::{Value, json};
+
+use super::{Plan, Task};
+use crate::context::Context;
+use crate::diagnostic::{Invalid, refuse};
+use crate::policy::approval::{self, Verdict};
+use crate::policy::{Actor, View};
+use crate::source::files::{self, Mode};
+use crate::source::{Desired, RelPath, Scope, layout};
+use crate::spec::{self, FileKind, frontmatter};
+use crate::store::Store;
+use crate::text;
+
+pub struct Draft {
+    pub name: String,
+    pub description: String,
+    pub prompt: String,
+    pub allowed_tools: Vec<String>,
+    /// The keys under `schedule:`. Those that are null are left out.
+    pub schedule: Value,
+}
+
+/// What a person creates is approved as created. What an agent proposes waits, even in a trusted project.
+pub fn create(
+    ctx: &Context,
+    store: &Store,
+    actor: Actor,
+    scope: &Scope,
+    draft: &Draft,
+) -> Result<Task> {
+    let name = &draft.name;
+    if name.is_empty() || name.len() > 64 || *name != text::slug(name) {
+        refuse!(
+            "`{name}` cannot be a task's name; use up to 64 lower-case letters, digits and single hyphens"
+        );
+    }
+    if draft.prompt.trim().is_empty() {
+        refuse!("a task needs a prompt");
+    }
+    let file = RelPath::new(format!(
+        "{}/{name}/SKILL.md",
+        if scope.is_project() { layout::SKILLS } else { "skills" }
+    ));
+    let (path, tools) =
+        (scope.path(&file), Some(&draft.allowed_tools).filter(|tools| !tools.is_empty()));
+    let schedule: String =
+        frontmatter::lines_of(&draft.schedule).lines().map(|line| format!("  {line}\n")).collect();
+    let keys = frontmatter::lines_of(
+        &json!({ "name": name, "description": draft.description, "allowed-tools": tools }),
+    );
+    let text = format!("---\n{keys}schedule:\n{schedule}---\n\n{}\n", draft.prompt.trim());
+    if let Err(Invalid(faults)) = spec::load(FileKind::Skill, &path, &text).into_result() {
+        let faults = faults.iter().filter(|fault| fault.is_error()).map(|fault| {
+            format!("{} ({})", fault.message, fault.help.as_deref().unwrap_or_default())
+        });
+        refuse!("nothing was created: {}", faults.collect::<Vec<_>>().join("; "));
+    }
+    if scope.path(file.parent()).symlink_metadata().is_ok() {
+        refuse!(
+            "there is already a skill `{name}`; choose another name, or edit {}",
+            path.display()
+        );
+    }
+    let full = spec::task::read_text(&path, &text).context("the new file is no task")?;
+    // On record before the file is there, so that no daemon sees it otherwise.
+    let request = approval::Request {
+        kind: approval::SubjectKind::Task,
+        name: name.clone(),
+        subject: path.clone(),
+        summary: String::new(),
+        content: full.approved_text,
+    };
+    if actor == Actor::Person {
+        approval::decide(ctx, store, actor, &request, Verdict::Approved)?
+    } else {
+        approval::hold_for_person(ctx, store, &request)?
+    }
+    if !scope.is_project() {
+        ctx.home.private_folder("")?;
+    }
+    files::create(&path, Mode::Shared, &text)?;
+
+    let view = View::of(ctx, Desired::load(scope, super::wants));
+    let plan = Plan::new(ctx, store, &view, std::slice::from_ref(&file))?;
+    plan.tasks().find(|task| task.file == file).cloned().context("the new task was not found")
+}

@@ -1,0 +1,68 @@
+//! A branch and a working tree of its own for an agent, away from the person's checkout.
+
+use std::ffi::OsStr;
+use std::path::PathBuf;
+
+use anyhow::{Context as _, Result};
+
+use crate::context::Context;
+use crate::policy::View;
+use crate::source::git::{self, Checkout};
+use crate::text::{self, Digest};
+
+pub struct Worktree {
+    pub branch: String,
+    pub top: PathBuf,
+    /// The project's folder inside it.
+    pub folder: PathBuf,
+    checkout: Checkout,
+}
+
+impl Worktree {
+    /// Gives the branch `dork/NAME` a working tree, starting it at the commit that is checked out if it is new.
+    pub fn make(ctx: &Context, view: &View, name: &str) -> Result<Self> {
+        let project = view.scope();
+        let checkout = view.checkout.clone().with_context(|| {
+            view.git_fault.clone().unwrap_or("this works in a git worktree; run `git init` in the project and make a first commit".into())
+        })?;
+        let workspace = format!(
+            "workspaces/{}-{}",
+            text::slug(project.name()),
+            Digest::of(&*project.key()).short()
+        );
+        let (top, branch) =
+            (ctx.home.private_folder(workspace)?.join(name), format!("dork/{name}"));
+        let added = checkout.add_worktree(ctx.env(), &top, &branch);
+        added.with_context(|| format!("cannot make a worktree for {branch}; if that branch is checked out elsewhere, switch away from it"))?;
+        let folder = top.join(project.root().strip_prefix(&checkout.top)?).components().collect();
+        std::fs::create_dir_all(&folder)?;
+        Ok(Self { branch, top, folder, checkout })
+    }
+
+    /// Its commit and its uncommitted changes, in a form that differs whenever they do.
+    pub fn state(&self, ctx: &Context) -> Option<String> {
+        git::run(ctx.env(), &self.top, ["status", "--porcelain=v2", "--branch"]).ok()
+    }
+
+    /// Removes whatever holds no work, and says where the work is, if there is any.
+    pub(super) fn keep_what_was_made(self, ctx: &Context) -> Option<String> {
+        let git = |args: &[&OsStr]| git::run(ctx.env(), &self.checkout.top, args);
+        let after = Checkout::of(&self.top)
+            .ok()
+            .flatten()
+            .filter(|after| after.branch.as_ref() == Some(&self.branch));
+        // Without `--force`, git refuses to remove a worktree that has changes or new files.
+        if after.is_none()
+            || git(&["worktree".as_ref(), "remove".as_ref(), self.top.as_ref()]).is_err()
+        {
+            return Some(format!(
+                "its work is in {}, on branch {}",
+                self.top.display(),
+                self.branch
+            ));
+        }
+        let is_unused = after.is_some_and(|after| after.commit == self.checkout.commit);
+        (!is_unused || git(&["branch".as_ref(), "-D".as_ref(), self.branch.as_ref()]).is_err())
+            .then(|| format!("its work is on branch {}", self.branch))
+    }
+}
