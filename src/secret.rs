@@ -14,6 +14,10 @@ const NAME_ENDINGS: &[&str] = &[
     "password",
     "passwd",
     "passphrase",
+    "_pass",
+    "-pass",
+    "_pwd",
+    "_pat",
     "apikey",
     "_key",
     "-key",
@@ -28,6 +32,25 @@ const NAME_ENDINGS: &[&str] = &[
 fn is_secret_name(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     NAME_ENDINGS.iter().any(|ending| name.ends_with(ending))
+}
+
+/// Whether a word is a secret by its looks: a well-known kind of key, or the random part of an address.
+fn is_token(word: &str, before: &str) -> bool {
+    const STARTS: &[&str] =
+        &["ghp_", "gho_", "github_pat_", "glpat-", "sk-", "sk_live_", "xoxb-", "xoxp-", "AKIA"];
+    let has = |class: fn(&u8) -> bool| word.bytes().any(|byte| class(&byte));
+    let is_uuid = || word.len() == 36 && word.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
+    let is_random = || {
+        is_uuid()
+            || (has(u8::is_ascii_uppercase)
+                && has(u8::is_ascii_lowercase)
+                && word.split(['-', '_']).any(|part| part.len() >= 16))
+    };
+    let is_in_address =
+        || before.rsplit([' ', '"', '\n']).next().is_some_and(|start| start.contains("://"));
+    word.len() >= 20
+        && has(u8::is_ascii_digit)
+        && (STARTS.iter().any(|start| word.starts_with(start)) || (is_random() && is_in_address()))
 }
 
 fn is_name_char(c: char) -> bool {
@@ -50,6 +73,10 @@ fn spans(text: &str) -> Vec<Range<usize>> {
     while let Some(start) = text[at..].find(is_name_char).map(|offset| at + offset) {
         at = text[start..].find(|c| !is_name_char(c)).map_or(text.len(), |length| start + length);
         let (name, rest) = (&text[start..at], &text[at..]);
+        if is_token(name, &text[..start]) {
+            found.push(start..at);
+            continue;
+        }
         let value = match rest.strip_prefix("://") {
             Some(address) => {
                 let authority = address.split(['/', ' ', '"']).next().unwrap_or_default();
@@ -183,9 +210,21 @@ mod tests {
             json!(["postgres://me:hunter2@db/x"]),
             json!(["https://example.com/mcp?access_token=hunter2&x=1"]),
             json!({"GITHUB_TOKEN": "hunter2"}),
+            json!({"MYSQL_PASS": "hunter2"}),
+            json!(["-e", "MYSQL_PWD=hunter2"]),
         ] {
             assert_eq!(split_off(&args).1, ["hunter2"], "{args}");
         }
+    }
+
+    #[test]
+    fn finds_a_token_by_its_looks() {
+        let token = "ZjQ5YTk3ZDItNjM4ZC00MzA0LWI2NjQ";
+        assert_eq!(split_off(&json!(format!("https://a.example/s/{token}/mcp"))).1, [token]);
+        assert_eq!(split_off(&json!({"GH": "ghp_abcdefghijklmnop0123456789"})).1.len(), 1);
+        let pinned =
+            json!("git+https://a.example/My-Server-2@0123456789abcdef0123456789abcdef01234567");
+        assert_eq!(masked(&pinned), pinned);
     }
 
     #[test]

@@ -12,20 +12,30 @@ use crate::source::{layout, state_folder};
 use crate::spec::mcp::Server;
 use crate::spec::{self, FileKind};
 
-/// Returns the file's warnings, which never stop the server from being added.
+/// Returns the server's warnings, which never stop it from being added.
 pub fn add(ctx: &Context, actor: Actor, name: &str, server: &Server) -> Result<Vec<Diagnostic>> {
     let mut connection = json!({ "transport": server.transport });
     spec::json::merge(&mut connection, &json!(Server { transport: None, ..server.clone() }));
     let entry = json!({ "name": name, "enabled": true, "connection": connection, "addedAt": format!("{:.0}", ctx.now()) });
-    change(ctx, actor, |file| file.push(&["servers"], &entry))
+    change(ctx, actor, |file| {
+        if has(file, name) {
+            refuse!(
+                "there is already a shared server `{name}`; `dorkos mcp remove {name}` takes it away"
+            );
+        }
+        file.push(&["servers"], &entry)
+    })
+}
+
+fn has(file: &JsonFile, name: &str) -> bool {
+    let servers = file.get(&["servers"]).unwrap_or_default();
+    servers.as_array().into_iter().flatten().any(|entry| entry["name"] == name)
 }
 
 pub fn remove(ctx: &Context, actor: Actor, name: &str) -> Result<()> {
     let is_named = |entry: &Value| entry["name"] == name;
     let remove = |file: &mut JsonFile| {
-        if !file.get(&["servers"]).is_some_and(|servers| {
-            servers.as_array().is_some_and(|servers| servers.iter().any(is_named))
-        }) {
+        if !has(file, name) {
             refuse!("there is no shared server `{name}`; see `dorkos mcp list`");
         }
         file.remove_items(&["servers"], is_named);
@@ -51,7 +61,8 @@ fn change(
             .map_err(|_| crate::diagnostic::Invalid(check(before).diagnostics))?;
         change(&mut file)?;
         let loaded = check(&file.text());
-        warnings.clone_from(&loaded.diagnostics);
+        let known = check(before).diagnostics;
+        warnings.extend(loaded.diagnostics.iter().filter(|found| !known.contains(found)).cloned());
         Ok(loaded.into_result().map(|_| file.text())?)
     })?;
     Ok(warnings)

@@ -1,11 +1,14 @@
 //! `mcp list`, `add` and `remove`.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::output::{Output, plain};
 use super::{Exit, Session};
+use crate::diagnostic::refuse;
 use crate::spec::mcp::{Server, Transport};
 use crate::{secret, servers};
 
@@ -29,18 +32,25 @@ pub(super) struct AddArgs {
     #[arg(long, requires = "url")]
     sse: bool,
     /// A header to send; write '${VARIABLE}' for a secret
-    #[arg(long, value_name = "NAME=VALUE", value_parser = pair, requires = "url")]
-    header: Vec<(String, String)>,
+    #[arg(long, value_name = "NAME: VALUE", requires = "url")]
+    header: Vec<String>,
     /// A variable for a local server; write '${VARIABLE}' for a secret
-    #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
-    env: Vec<(String, String)>,
+    #[arg(long, value_name = "NAME=VALUE")]
+    env: Vec<String>,
     /// The program of a local server, and its arguments
     #[arg(last = true)]
     command: Vec<String>,
 }
 
-fn pair(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("write NAME=VALUE")
+/// Not left to clap, which would repeat a value that may be a secret.
+fn pairs(flag: &str, texts: &[String], separators: &[char]) -> Result<BTreeMap<String, String>> {
+    let pair = |text: &String| match text.split_once(separators) {
+        Some((name, value)) if !name.is_empty() && !name.contains(' ') => {
+            Ok((name.into(), value.trim_start().into()))
+        }
+        _ => refuse!("write each {flag} as NAME{}VALUE", separators[0]),
+    };
+    texts.iter().map(pair).collect()
 }
 
 pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Result<Exit> {
@@ -81,9 +91,9 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
                 transport: Some(if args.url.is_some() { remote } else { Transport::Stdio }),
                 command: words.next(),
                 args: words.collect(),
-                env: args.env.into_iter().collect(),
+                env: pairs("--env", &args.env, &['='])?,
                 url: args.url,
-                headers: args.header.into_iter().collect(),
+                headers: pairs("--header", &args.header, &[':', '='])?,
                 ..Server::default()
             };
             let warnings = servers::add(ctx, session.actor, &args.name, &server)?;

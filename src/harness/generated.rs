@@ -118,7 +118,7 @@ fn plan_file(
         let reason = match (&source, record) {
             (Some(source), Some(_)) => format!("it was edited after we wrote it; move the change to {source}, or take ours with --force"),
             (Some(source), None) => format!("this file is yours, so {source} is not projected here; rename one of the two, or take ours with --force"),
-            (None, _) => "it was edited after we wrote it, and its source is gone; delete it, or remove it with --force".into(),
+            (None, _) => "it was edited after we wrote it, and is no longer wanted; delete it, or remove it with --force".into(),
         };
         return findings.conflict(path, reason, Some(diff));
     }

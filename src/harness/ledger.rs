@@ -76,6 +76,23 @@ pub(super) fn hash_of(value: &Value) -> Digest {
     Digest::of(value.to_string())
 }
 
+impl Slot {
+    pub(super) fn keys(&self) -> &[String] {
+        match self {
+            Self::File => &[],
+            Self::Key(keys) | Self::Item(keys) => keys,
+        }
+    }
+
+    /// The value under a key, or the items of a list.
+    pub(super) fn occupants(&self, file: &Value) -> Vec<Value> {
+        match (self, self.keys().iter().try_fold(file, |value, key| value.get(key))) {
+            (Self::Item(_), list) => list.and_then(Value::as_array).cloned().unwrap_or_default(),
+            (_, value) => value.cloned().into_iter().collect(),
+        }
+    }
+}
+
 impl Record {
     pub(super) fn find(&self, slot: &Slot, hash: &Digest) -> Option<&Owned> {
         self.owned.iter().find(|owned| owned.slot == *slot && owned.hash == *hash)

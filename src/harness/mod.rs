@@ -8,6 +8,7 @@
 pub mod adopt;
 mod apply;
 mod catalog;
+mod committed;
 mod generated;
 mod ignore;
 mod instructions;

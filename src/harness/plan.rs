@@ -1,6 +1,7 @@
 //! What a sync would do, as a value that can be shown or performed.
 
 use std::collections::BTreeSet;
+use std::mem::take;
 use std::sync::LazyLock;
 
 use anyhow::Result;
@@ -11,11 +12,11 @@ use super::site::Choices;
 use super::sources::Sources;
 use super::step::Findings;
 use super::wanted::{Dropped, Wanted};
-use super::{Outcome, Site, catalog, generated, instructions, shared};
+use super::{Outcome, Site, catalog, committed, generated, instructions, shared};
 use crate::diagnostic::refuse;
 use crate::policy::approval::{Request, Verdict};
 use crate::report::{Kind, Resource, State};
-use crate::source::{RelPath, Want, files, layout};
+use crate::source::{RelPath, Want, files, git, layout};
 use crate::spec::FileKind;
 use crate::spec::manifest::HarnessId;
 
@@ -128,7 +129,7 @@ impl<'a> Plan<'a> {
             }
             choices.harnesses = vec![only];
         }
-        let (ledger, mut wanted) = (Ledger::load(site)?, Wanted::default());
+        let (mut ledger, mut wanted) = (Ledger::load(site)?, Wanted::default());
         // Copies are files, which only a whole plan deals with.
         let names = names.filter(|_| !choices.copies && !ledger.no_links);
         if names.is_none() && !options.clean {
@@ -176,16 +177,27 @@ impl<'a> Plan<'a> {
         }
 
         self.sources.unused.iter().for_each(|(source, reason)| wanted.drop(None, source, reason));
+        wanted.add_all(site, &choices, &self.sources);
         for id in choices.harnesses.iter().copied() {
-            wanted.add_artifacts(site, id, &self.sources);
-            wanted.add_servers(site, id, &self.sources);
-            if !choices.without_hooks.contains(&id) {
-                wanted.add_hooks(site, id, &self.sources);
-            }
             instructions::plan(site, id, &self.sources, &ledger, &mut wanted, findings);
         }
-        generated::plan(site, wanted.files, &ledger, &stance, findings);
-        shared::plan(site, wanted.entries, &ledger, &stance, findings);
+        if !site.is_global() && !options.clean {
+            committed::recall(site, &wanted, &mut ledger)?;
+        }
+        generated::plan(site, take(&mut wanted.files), &ledger, &stance, findings);
+        let local = wanted.files_with_local_entries();
+        shared::plan(site, take(&mut wanted.entries), &ledger, &stance, findings);
+        for (file, source) in local.into_iter().filter(|_| !site.is_global()) {
+            if !findings.local.contains(&file) && !git::is_ignored(site.root(), &file) {
+                wanted.drop(
+                    None,
+                    &source,
+                    format!(
+                        "its entries in {file} are for this machine alone; keep them out of commits"
+                    ),
+                );
+            }
+        }
         self.dropped = if options.clean { Vec::new() } else { wanted.dropped };
         (self.ledger, self.harnesses) = (Some(ledger), choices.harnesses);
         Ok(())

@@ -122,13 +122,23 @@ pub(super) fn plan(
                 .map(RelPath::new),
         );
     }
-    for path in paths {
+    for path in paths.iter().cloned() {
         let mut entries = wanted.remove(&path).unwrap_or_default();
         let real = files::resolve(&site.path(&path));
         // A link to the source itself shows the harness everything already.
         entries.retain(|entry| {
             real == site.path(&path) || real != files::resolve(&site.path(&entry.source))
         });
+        // Two harnesses' forms would overwrite each other for ever.
+        if let Some(twin) = paths.iter().find(|other| **other != path && site.path(other) == real) {
+            let reason = format!(
+                "it is a link to {twin}, which another harness reads in its own form; remove the link"
+            );
+            if !entries.is_empty() {
+                findings.conflict(path, reason, None);
+            }
+            continue;
+        }
         let record = ledger.files.get(&path).cloned().unwrap_or_default();
         if let Err(error) = plan_file(site, &path, &entries, &record, stance, findings)
             && !(entries.is_empty() && record.owned.is_empty())
@@ -201,7 +211,8 @@ fn plan_file(
     let is_ours_alone =
         next.filled.iter().any(|filled| filled.keys.is_empty() && filled.was.is_none());
     findings.local.extend(
-        (is_ours_alone && entries.iter().any(|entry| entry.is_local)).then(|| path.clone()),
+        (is_ours_alone && !entries.is_empty() && entries.iter().all(|entry| entry.is_local))
+            .then(|| path.clone()),
     );
     if before == after {
         findings.in_sync.extend(
@@ -262,28 +273,7 @@ struct Merge<'a> {
     backup: bool,
 }
 
-impl Slot {
-    fn keys(&self) -> &[String] {
-        match self {
-            Self::File => &[],
-            Self::Key(keys) | Self::Item(keys) => keys,
-        }
-    }
-}
-
 impl Merge<'_> {
-    fn at(&self, keys: &[String]) -> Option<&Value> {
-        keys.iter().try_fold(&self.found, |value, key| value.get(key))
-    }
-
-    /// The value under a key, or the items of a list.
-    fn occupants(&self, slot: &Slot) -> Vec<Value> {
-        match (slot, self.at(slot.keys())) {
-            (Slot::Item(_), list) => list.and_then(Value::as_array).cloned().unwrap_or_default(),
-            (_, value) => value.cloned().into_iter().collect(),
-        }
-    }
-
     fn show(&mut self, side: usize, slot: &Slot, value: &Value) {
         let shown =
             self.shown[side].entry(slot.keys().join(".")).or_insert(Value::Array(Vec::new()));
@@ -324,7 +314,7 @@ impl Merge<'_> {
             if entries.iter().any(is_wanted) || self.stance.leaves(owned) {
                 continue;
             }
-            let occupants = self.occupants(&owned.slot);
+            let occupants = owned.slot.occupants(&self.found);
             let unedited = occupants.iter().find(|value| hash_of(value) == owned.hash);
             let edited = occupants.first().filter(|value| {
                 matches!(owned.slot, Slot::Key(_))
@@ -341,7 +331,7 @@ impl Merge<'_> {
                 }
                 (_, Some(value)) => {
                     let reason = format!(
-                        "`{}` was edited after we wrote it, and its source is gone; delete it, or remove it with --force",
+                        "`{}` was edited after we wrote it, and is no longer wanted; delete it, or remove it with --force",
                         owned.slot.keys().join(".")
                     );
                     findings.conflict(self.path.clone(), reason, Some(diff(value, &Value::Null)));
@@ -357,7 +347,7 @@ impl Merge<'_> {
             .unwrap_or_default();
         for slot in events.keys().map(|event| Slot::Item(vec!["hooks".into(), event.clone()])) {
             for group in
-                self.occupants(&slot).iter().filter(|group| group.get(UPSTREAM_KEY).is_some())
+                slot.occupants(&self.found).iter().filter(|group| group.get(UPSTREAM_KEY).is_some())
             {
                 self.backup = true;
                 self.take(&slot, group)?;
@@ -368,7 +358,7 @@ impl Merge<'_> {
 
     fn add(&mut self, entry: &Entry, entries: &[Entry], findings: &mut Findings) -> Result<()> {
         let ((slot, value), record) = (&entry.item, self.record);
-        let (hash, occupants) = (hash_of(value), self.occupants(slot));
+        let (hash, occupants) = (hash_of(value), slot.occupants(&self.found));
         let is_item = matches!(slot, Slot::Item(_));
         let earlier: Vec<_> = record
             .owned

@@ -65,6 +65,11 @@ impl<'a> Site<'a> {
         }
     }
 
+    /// The same project with other sources, and no plugin approved.
+    pub(super) fn with_sources<'b>(&'b self, sources: &'b Desired) -> Site<'b> {
+        Site::project(self.home, self.env, sources, Box::new(|_| Ok(None)))
+    }
+
     pub(super) fn is_global(&self) -> bool {
         self.shared.is_some()
     }
@@ -139,6 +144,10 @@ impl<'a> Site<'a> {
         let real = files::resolve(&self.path(file));
         let leads = |place: &str| Some(format!("it leads {place}, to {}", real.display()));
         match real.strip_prefix(self.root()) {
+            _ if self.path(file.parent()).is_file() => Some(format!(
+                "{} is a file where a folder must be; `dorkos harness adopt` moves instructions out of it",
+                file.parent()
+            )),
             _ if file.parts().any(|part| part == "..") || file.as_str().starts_with('/') => {
                 leads("out of the project")
             }

@@ -16,6 +16,14 @@ use crate::spec::mcp::Server;
 use crate::spec::plugin::PackageType;
 use crate::spec::{FileKind, Spec};
 
+/// Files that look like sources, and are not.
+const OUT_OF_PLACE: [&str; 4] = [
+    ".agents/rules/*.mdc",
+    ".agents/rules/*/*/*.md",
+    ".agents/commands/*/*/*.md",
+    ".agents/agents/*/*/*.md",
+];
+
 /// Something to project, and where it comes from.
 pub(super) struct Sourced<T> {
     pub item: T,
@@ -59,6 +67,16 @@ impl Sources {
     pub(super) fn gather(site: &Site<'_>, ledger: &Ledger) -> Result<Self> {
         let mut sources = Self::default();
         for (way, desired) in site.scopes() {
+            for pattern in OUT_OF_PLACE {
+                layout::walk(desired.scope.root(), pattern, &RelPath::default(), &mut |found| {
+                    if let layout::Found::Leaf(path) = found {
+                        sources.unused.push((
+                            format!("{way}{path}"),
+                            "only `.md` files, at most one folder deep, are projected".into(),
+                        ));
+                    }
+                });
+            }
             let inert = inert_packages(desired);
             let files = desired.files().filter(|(path, file)| {
                 !file.is_skill()
@@ -74,17 +92,13 @@ impl Sources {
                         sources.add_artifact(desired, path, kind, spec, source)
                     }
                     (_, Some(Spec::McpServers(file)), None) => {
-                        sources.servers.extend(
-                            file.mcp_servers.clone().into_iter().map(|item| Sourced {
-                                item,
-                                source: source.clone(),
-                                is_local: false,
-                            }),
-                        );
+                        for (name, server) in &file.mcp_servers {
+                            sources.add_server(name, Ok(server.clone()), &source);
+                        }
                     }
                     (_, Some(Spec::SharedServers(file)), _) => {
                         file.servers.iter().filter(|shared| shared.enabled).for_each(|shared| {
-                            sources.add_shared(&shared.name, shared.server(), &source)
+                            sources.add_server(&shared.name, shared.server(), &source)
                         });
                     }
                     (_, Some(Spec::Startup(startup)), _) if source == layout::HOOKS => {
@@ -162,7 +176,7 @@ impl Sources {
         self.artifacts.push(Sourced { item: NamedArtifact { kind, name, spec }, source, is_local });
     }
 
-    fn add_shared(&mut self, name: &str, server: Result<Server, String>, source: &str) {
+    fn add_server(&mut self, name: &str, server: Result<Server, String>, source: &str) {
         match server {
             Ok(server) if secret::split_off(&json!(server)).1.is_empty() => self.servers.push(Sourced { item: (name.into(), server), source: source.into(), is_local: false }),
             Ok(_) => self.unused.push((source.into(), format!("`{name}` holds a secret, which is copied to no other file; write `${{NAME}}` in its place"))),

@@ -10,6 +10,7 @@ use super::catalog::{self, McpFile};
 use super::ledger::Slot;
 use super::render::hooks::{self, HookForm};
 use super::render::markdown::{Form, Named};
+use super::site::Choices;
 use super::sources::{NamedArtifact, Sourced, Sources};
 use crate::source::files::Mode;
 use crate::source::{RelPath, layout};
@@ -77,13 +78,33 @@ impl Wanted {
             None => entries.push(entry),
             Some(same) if same.item == entry.item => {}
             Some(other) => {
-                let reason = format!("{} has a server of the same name", other.source);
+                let reason =
+                    format!("{} has a `{}` too", other.source, entry.item.0.keys().join("."));
                 self.drop(harness, &entry.source, reason);
             }
         }
     }
 
-    pub(super) fn add_artifacts(&mut self, site: &Site<'_>, id: HarnessId, sources: &Sources) {
+    pub(super) fn add_all(&mut self, site: &Site<'_>, choices: &Choices, sources: &Sources) {
+        for id in choices.harnesses.iter().copied() {
+            self.add_artifacts(site, id, sources);
+            self.add_servers(site, id, sources);
+            if !choices.without_hooks.contains(&id) {
+                self.add_hooks(site, id, sources);
+            }
+        }
+    }
+
+    /// Each shared file that gets an entry for this machine alone, with the entry's source.
+    pub(super) fn files_with_local_entries(&self) -> Vec<(RelPath, String)> {
+        let local = self.entries.iter().flat_map(|(file, entries)| {
+            let local = entries.iter().filter(|entry| entry.is_local);
+            local.map(|entry| (file.clone(), entry.source.clone()))
+        });
+        local.collect()
+    }
+
+    fn add_artifacts(&mut self, site: &Site<'_>, id: HarnessId, sources: &Sources) {
         for artifact in sources.artifacts.iter().filter(|artifact| {
             artifact.item.spec.harnesses.as_ref().is_none_or(|only| only.contains(&id))
         }) {
@@ -129,6 +150,13 @@ impl Wanted {
         } else {
             self.imports.entry(id).or_default().push(artifact.source.clone());
         }
+        let claudes_own = ["$1", "!`"].into_iter().find(|syntax| spec.body.contains(syntax));
+        if let Some(syntax) = claudes_own.filter(|_| {
+            *kind == ArtifactKind::Command
+                && !matches!(id, HarnessId::ClaudeCode | HarnessId::OpenCode)
+        }) {
+            return Err(format!("projected, but its {syntax} is not translated"));
+        }
         let limits = ["tools", "disallowedTools", "permissionMode"]
             .into_iter()
             .find(|key| spec.other_keys.contains_key(*key));
@@ -140,7 +168,7 @@ impl Wanted {
         }
     }
 
-    pub(super) fn add_servers(&mut self, site: &Site<'_>, id: HarnessId, sources: &Sources) {
+    fn add_servers(&mut self, site: &Site<'_>, id: HarnessId, sources: &Sources) {
         for entry in sources
             .servers
             .iter()
@@ -149,6 +177,13 @@ impl Wanted {
             let (name, server) = &entry.item;
             if site.places(id).mcp.is_empty() {
                 self.drop(id, &entry.source, "it has MCP servers only for the user; put them in ~/.agents/mcp.json and sync with --global");
+            }
+            let is_off = [("disabled", true), ("enabled", false)]
+                .into_iter()
+                .any(|(key, off)| server.other_keys.get(key) == Some(&off.into()));
+            if is_off {
+                self.drop(None, &entry.source, format!("server `{name}` is switched off"));
+                continue;
             }
             for file in site.places(id).mcp {
                 match file.form.render(server) {
@@ -161,9 +196,7 @@ impl Wanted {
                         self.drop(id, &entry.source, format!("server `{name}`: {reason}"))
                     }
                 }
-                if let Some(key) =
-                    server.other_keys.keys().next().filter(|_| file.form != McpForm::Claude)
-                {
+                for key in server.other_keys.keys().filter(|_| file.form != McpForm::Claude) {
                     self.drop(
                         id,
                         &entry.source,
@@ -174,7 +207,7 @@ impl Wanted {
         }
     }
 
-    pub(super) fn add_hooks(&mut self, site: &Site<'_>, id: HarnessId, sources: &Sources) {
+    fn add_hooks(&mut self, site: &Site<'_>, id: HarnessId, sources: &Sources) {
         let (harness, mut for_scripts, mut is_local) = (catalog::describe(id), Vec::new(), false);
         // Claude Code reads the project's own hooks where they are.
         for trigger in sources

@@ -67,6 +67,22 @@ impl Desired {
         desired
     }
 
+    /// The state that these texts would give, were they the scope's only files.
+    pub fn of_texts(scope: &Scope, texts: Vec<(RelPath, String)>) -> Self {
+        let load = |(file, text): (RelPath, String)| {
+            let (_, kind) = scope.layout().iter().find(|(pattern, _)| {
+                layout::leads_to(pattern, &file)
+                    && pattern.split('/').count() == file.parts().count()
+            })?;
+            let loaded = spec::load(*kind, &scope.path(&file), &text);
+            Some((file, File { kind: *kind, loaded, is_task: false }))
+        };
+        Self {
+            files: texts.into_iter().filter_map(load).collect(),
+            ..Self::empty(scope, Want::everything)
+        }
+    }
+
     /// Reads again whatever lies at or below `paths`, and nothing else. Returns the diagnostics
     /// that were not there before.
     pub fn refresh(&mut self, paths: &[RelPath]) -> Vec<Diagnostic> {

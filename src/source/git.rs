@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, bail};
 use git2::{ErrorCode, Repository};
 
+use super::RelPath;
 use crate::settings::Environment;
 
 /// The checkout that a folder lies in.
@@ -74,6 +75,42 @@ impl Checkout {
         run(env, &self.top, options.into_iter().chain([path.as_os_str(), branch.as_ref()]))
             .map(drop)
     }
+}
+
+/// The repository that `folder` lies in, and the way from its top to `folder`.
+fn open(folder: &Path) -> Option<(Repository, PathBuf)> {
+    let repo = Repository::discover(folder).ok()?;
+    let below = folder.strip_prefix(super::files::resolve(repo.workdir()?)).ok()?.to_owned();
+    Some((repo, below))
+}
+
+/// The text files at or below `paths` in `folder`, as HEAD has them. None, outside git.
+pub fn committed_texts(folder: &Path, paths: &[&str]) -> Vec<(RelPath, String)> {
+    let mut texts = Vec::new();
+    let Some((repo, below)) = open(folder) else { return texts };
+    let Ok(tree) = repo.head().and_then(|head| head.peel_to_tree()) else { return texts };
+    let entry = |path: &&str| Some((RelPath::new(*path), tree.get_path(&below.join(path)).ok()?));
+    let mut pending: Vec<_> = paths.iter().filter_map(entry).collect();
+    while let Some((path, entry)) = pending.pop() {
+        // A submodule's commit, or a blob that a partial clone has not fetched.
+        let Ok(object) = entry.to_object(&repo) else { continue };
+        for child in object.as_tree().into_iter().flatten() {
+            pending
+                .push((path.join(&String::from_utf8_lossy(child.name_bytes())), child.to_owned()));
+        }
+        let text = object.as_blob().and_then(|blob| str::from_utf8(blob.content()).ok());
+        texts.extend(text.map(|text| (path, text.to_owned())));
+    }
+    texts
+}
+
+/// Whether git keeps a file in `folder` out of commits: a rule ignores it, and it is not tracked.
+pub fn is_ignored(folder: &Path, file: &RelPath) -> bool {
+    open(folder).is_some_and(|(repo, below)| {
+        let path = below.join(file);
+        repo.is_path_ignored(&path).unwrap_or(false)
+            && !repo.index().is_ok_and(|index| index.get_path(&path, 0).is_some())
+    })
 }
 
 /// Runs `git` in `folder`, with no prompts, and returns what it printed.

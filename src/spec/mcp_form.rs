@@ -30,6 +30,9 @@ pub enum Variables {
     None,
 }
 
+/// An editor's own variables, which mean nothing to any other harness.
+const EDITOR_VARIABLES: [&str; 3] = ["workspaceFolder", "workspaceFolderBasename", "userHome"];
+
 impl Variables {
     fn respell(self, text: &str) -> Result<String, String> {
         let mut pieces = text.split("${");
@@ -39,7 +42,9 @@ impl Variables {
             let reference = reference.strip_prefix("env:").unwrap_or(reference);
             let name = reference.split(":-").next().unwrap_or_default();
             respelt += &match self {
-                _ if !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') => {
+                _ if EDITOR_VARIABLES.contains(&name)
+                    || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') =>
+                {
                     return Err(format!("`${{{name}}}` is not an environment variable"));
                 }
                 Self::None => {
@@ -182,10 +187,7 @@ impl McpForm {
         for text in server.texts_mut() {
             let braced =
                 if self == Self::OpenCode { text.replace("{env:", "${") } else { text.clone() };
-            // An editor's own variables mean nothing to any other harness.
-            let is_portable = !braced.contains("{file:")
-                && !braced.contains("${workspace")
-                && !braced.contains("${userHome");
+            let is_portable = !braced.contains("{file:");
             *text = Variables::WithDefaults.respell(&braced).ok().filter(|_| is_portable)?;
         }
         (keys.is_empty() || self == Self::Claude).then_some(Server { other_keys: keys, ..server })

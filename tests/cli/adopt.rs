@@ -105,3 +105,38 @@ fn rulesync_and_ruler_folders_are_adopted_without_doubling_their_output() {
             && !rulesync.path(".claude/rules").exists()
     );
 }
+
+#[test]
+fn nothing_enters_or_leaves_git_by_being_adopted() {
+    let world = without_sources(&[
+        (
+            ".gitignore",
+            ".claude/skills/pdf/.env\n.claude/commands/private.md\n.cursor/mcp.json\n/AGENTS.md\n",
+        ),
+        (".claude/skills/pdf/SKILL.md", "Read PDFs."),
+        (".claude/skills/pdf/.env", "private"),
+        (".claude/commands/private.md", "private"),
+        (".claude/commands/open.md", "Open."),
+        (".claude/commands/a/b/deep.md", "Deep."),
+        (".cursor/mcp.json", r#"{"mcpServers": {"private": {"command": "a"}}}"#),
+        (".ruler/AGENTS.md", "Use tabs."),
+        (".ruler/ruler.toml", "default_agents = [\"kiro\"]"),
+    ]);
+    world.git(&["init"]);
+    world.ok(&["harness", "adopt", "--yes"]).says("git ignores AGENTS.md").says("deep.md stays");
+    world.commit();
+    assert_eq!(world.git(&["grep", "-l", "private"]).trim(), ".gitignore");
+    assert_eq!(world.git(&["grep", "-l", "Use tabs"]).trim(), ".ruler/AGENTS.md");
+    assert_eq!(world.read(".agents/commands/open.md"), "Open.");
+    assert!(world.read(".agents/harness.manifest.json").contains("kiro"));
+}
+
+#[test]
+fn a_single_file_of_cline_rules_makes_way_for_the_folder() {
+    let world =
+        without_sources(&[(".clinerules", "Use tabs."), (".agents/rules/a.md", "Be brief.")]);
+    world.run(&["harness", "sync"]).exits(1).says("harness adopt");
+    world.ok(&["harness", "adopt", "--yes"]);
+    assert_eq!(world.read("AGENTS.md"), "Use tabs.\n");
+    assert!(world.read(".clinerules/a.md").contains("Be brief."));
+}

@@ -46,7 +46,7 @@ fn only_our_own_orphans_are_removed() {
         .unwrap();
     fs::remove_file(world.path("AGENTS.md")).unwrap();
     world.write("GEMINI.md", "@./AGENTS.md\nMy notes.\n");
-    world.run(SYNC).exits(1).says("its source is gone");
+    world.run(SYNC).exits(1).says("is no longer wanted");
 
     let mut left: Vec<_> = fs::read_dir(world.path(".claude/skills"))
         .unwrap()

@@ -243,3 +243,73 @@ fn the_daemon_projects_every_kind_of_source() {
             && world.path(".cursor/rules/team-new.mdc").exists()
     );
 }
+
+fn for_three_harnesses() -> World {
+    let world = World::new();
+    world.write(
+        ".agents/harness.manifest.json",
+        r#"{"version": 1, "harnesses": ["claude-code", "codex", "cursor"]}"#,
+    );
+    world
+}
+
+#[test]
+fn projections_that_came_through_git_are_ours() {
+    let world = for_three_harnesses();
+    world.git(&["init"]);
+    let edit = |version: &str| {
+        let hook = serde_json::json!({ "hooks": { "Stop": [{ "hooks": [{ "type": "command", "command": version }] }] } });
+        let servers = serde_json::json!({ "mcpServers": { "same": { "command": version }, version: { "command": "x" } } });
+        world.write(".claude/settings.json", hook.to_string());
+        world.write(".agents/mcp.json", servers.to_string());
+        _ = std::fs::remove_dir_all(world.path(".agents/rules"));
+        world.write(".agents/rules/same.md", version);
+        world.write(format!(".agents/rules/{version}.md"), version);
+        world.ok(&["harness", "sync"]);
+        world.commit();
+        let found = world.git(&["grep", "-ho", "edition-."]);
+        assert!(found.lines().all(|line| line == version), "{found}");
+    };
+    edit("edition-1");
+    world.git(&["checkout", "-b", "other"]);
+    edit("edition-2");
+    world.git(&["checkout", "-"]);
+    edit("edition-3");
+    // A clone has no state.
+    std::fs::remove_dir_all(world.path(".dork/.state")).unwrap();
+    edit("edition-4");
+}
+
+#[test]
+fn a_server_that_holds_a_secret_or_is_off_is_copied_nowhere() {
+    let world = for_three_harnesses();
+    world.write(".agents/mcp.json", r#"{"mcpServers": {"a": {"command": "x", "env": {"DB_PASS": "hunter2"}}, "b": {"command": "x", "disabled": true}}}"#);
+    world.write(".agents/rules/c.mdc", "Lost.");
+    world.ok(&["harness", "sync"]).says("`a` holds a secret").says("switched off").says("c.mdc");
+    assert!(!world.path(".mcp.json").exists() && !world.path(".cursor/mcp.json").exists());
+}
+
+#[test]
+fn one_file_is_not_written_in_two_forms() {
+    let world = for_three_harnesses();
+    world.write(".agents/mcp.json", r#"{"mcpServers": {"a": {"command": "${A}"}}}"#);
+    world.write(".mcp.json", "{}");
+    world.write(".cursor/keep", "");
+    std::os::unix::fs::symlink("../.mcp.json", world.path(".cursor/mcp.json")).unwrap();
+    world.run(&["harness", "sync"]).exits(1).says("it is a link to .mcp.json");
+    assert!(world.read(".mcp.json").contains("${A}"));
+}
+
+#[test]
+fn a_header_is_taken_as_http_writes_it_and_never_echoed() {
+    let world = World::new();
+    let add =
+        |header| world.run(&["mcp", "add", "a", "--url", "https://a.example", "--header", header]);
+    add("Bearer hunter2").exits(1).says("write each --header as");
+    add("Authorization: Basic aHVudGVyMg==").exits(0).says("holds a secret");
+    assert_eq!(
+        world.json(&["mcp", "list"])[0]["connection"]["headers"],
+        serde_json::json!({ "Authorization": "********" })
+    );
+    add("A=b").exits(1).says("already a shared server");
+}

@@ -51,6 +51,9 @@ impl Adoption<'_> {
             else {
                 continue;
             };
+            for path in self.find(&format!("{start}*/*/*{end}")) {
+                self.leave(&path, "it lies more than one folder deep");
+            }
             let nested = if pattern.contains("{/}") {
                 self.find(&format!("{start}*/*{end}"))
             } else {
@@ -88,7 +91,11 @@ impl Adoption<'_> {
             Ok(Spec::Artifact(artifact)) => Ok(artifact),
             other => Err(other.err().map(|invalid| invalid.to_string()).unwrap_or_default()),
         };
-        match (converted.and_then(|text| Ok((load(&text)?, text))), self.text(&source)?) {
+        let existing = self.text(&source)?;
+        if self.stays_for_git(path, &source, existing.is_none()) {
+            return Ok(());
+        }
+        match (converted.and_then(|text| Ok((load(&text)?, text))), existing) {
             (Err(reason), _) => self.leave(path, reason),
             (Ok((_, text)), None) => {
                 self.write(source.clone(), text, format!("from {path}"))?;
@@ -151,7 +158,7 @@ fn convert(kind: ArtifactKind, path: &RelPath, text: &str) -> Result<String, Str
                     .as_array()
                     .into_iter()
                     .flatten()
-                    .map(harness_named)
+                    .map(|name| Some(json!(super::harnesses::named(name.as_str()?)?)))
                     .collect::<Option<_>>()
                     .ok_or("it names a tool that dorkos does not know")?
             }
@@ -170,16 +177,4 @@ fn convert(kind: ArtifactKind, path: &RelPath, text: &str) -> Result<String, Str
         source["alwaysApply"] = Value::Null;
     }
     Ok(markdown("", &source, &body))
-}
-
-/// A harness by the name that rulesync has for it.
-fn harness_named(name: &Value) -> Option<Value> {
-    let name = match name.as_str()? {
-        "claudecode" => "claude-code",
-        "codexcli" => "codex",
-        "geminicli" => "gemini",
-        "devin" => "windsurf",
-        other => other,
-    };
-    name.parse::<HarnessId>().ok().map(|id| json!(id))
 }

@@ -15,6 +15,7 @@ const PLACES: &[&str] = &[
     ".github/copilot-instructions.md",
     ".cursorrules",
     ".windsurfrules",
+    ".clinerules",
     ".rules",
 ];
 
@@ -73,7 +74,12 @@ impl Adoption<'_> {
                 continue;
             }
             let gathered = self.text(&source)?.unwrap_or_default();
-            if !format!(" {}", essence(&gathered)).contains(&format!(" {}", essence(&text))) {
+            let is_new =
+                !format!(" {}", essence(&gathered)).contains(&format!(" {}", essence(&text)));
+            if self.stays_for_git(&path, &source, is_new) {
+                continue;
+            }
+            if is_new {
                 let gap = if gathered.is_empty() {
                     ""
                 } else if gathered.ends_with('\n') {

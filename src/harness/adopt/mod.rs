@@ -4,6 +4,7 @@
 //! reason. Every file that is moved or changed is first saved in the backups.
 
 mod artifacts;
+mod harnesses;
 mod instructions;
 mod servers;
 
@@ -12,14 +13,14 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde::Serialize;
 
+use super::Site;
 use super::ledger::Ledger;
-use super::{Site, site};
 use crate::context::Backups;
 use crate::report::{Action, Change, Kind};
 use crate::source::files::{self, Mode};
-use crate::source::json_edit::JsonFile;
+
 use crate::source::layout::{self, Found};
-use crate::source::{RelPath, state_folder};
+use crate::source::{RelPath, git, state_folder};
 use crate::spec::manifest::HarnessId;
 use crate::text;
 
@@ -102,6 +103,24 @@ impl<'a> Adoption<'a> {
         self.left.push(Left { path: path.clone(), reason: reason.into() });
     }
 
+    /// Whether `from` stays, since in `to` its content would enter git, or leave it. A copy of what
+    /// `to` already holds is not `new`, and can bring nothing into git.
+    fn stays_for_git(&mut self, from: &RelPath, to: &RelPath, is_new: bool) -> bool {
+        let reason = match [from, to].map(|file| git::is_ignored(self.site.root(), file)) {
+            [true, false] if is_new => format!(
+                "git ignores it, and would not ignore {to}; to share it, stop ignoring it and adopt again"
+            ),
+            [false, true] => {
+                format!("git ignores {to}, where it would go; stop ignoring that and adopt again")
+            }
+            _ => return false,
+        };
+        if !self.left.iter().any(|left| left.path == *from && left.reason == reason) {
+            self.leave(from, reason);
+        }
+        true
+    }
+
     fn skills(&mut self) -> Result<()> {
         let site = self.site;
         let claude_only =
@@ -122,6 +141,12 @@ impl<'a> Adoption<'a> {
                     .symlink_metadata()
                     .ok()
                     .map(|_| source.clone()));
+                let files = self.content_of(&folder)?.into_keys().collect::<Vec<_>>();
+                if files.iter().any(|file| {
+                    self.stays_for_git(&folder.join(file), &source.join(file), rival.is_none())
+                }) {
+                    continue;
+                }
                 match rival {
                     _ if claude_only.iter().any(|skill| skill.name == folder.name()) => {
                         self.leave(&folder, "it is among the manifest's `claudeOnlySkills`")
@@ -143,45 +168,6 @@ impl<'a> Adoption<'a> {
 
     fn content_of(&self, folder: &RelPath) -> Result<BTreeMap<String, text::Digest>> {
         crate::source::files::hashes(&self.site.path(folder))
-    }
-
-    /// A harness whose files were adopted must get them back from the sources.
-    fn manifest(&mut self) -> Result<()> {
-        if self.writes.is_empty() && self.moves.is_empty() && self.retired.is_empty() {
-            return Ok(());
-        }
-        let (path, detected) = (RelPath::new(layout::MANIFEST), site::detect(&self.site.own.scope));
-        let Some(text) = self.text(&path)? else {
-            return self.write(path, site::manifest_text(&detected), "the harnesses in use".into());
-        };
-        let listed = self.site.choices()?.harnesses;
-        let touched: Vec<_> = self
-            .retired
-            .iter()
-            .map(|(from, _)| from)
-            .chain(self.moves.values())
-            .chain(self.writes.keys())
-            .collect();
-        let lost_files = |id: &HarnessId| {
-            let places = self.site.places(*id);
-            let own = places
-                .traces
-                .iter()
-                .copied()
-                .chain(places.mcp.iter().take(1).flat_map(|file| file.paths).copied());
-            own.into_iter().any(|place| touched.iter().any(|path| path.is_under(place)))
-        };
-        let missing: Vec<_> = HarnessId::ALL
-            .iter()
-            .copied()
-            .filter(|id| !listed.contains(id) && lost_files(id))
-            .collect();
-        if missing.is_empty() {
-            return Ok(());
-        }
-        let mut file = JsonFile::parse(&text)?;
-        file.set(&["harnesses"], &serde_json::json!([listed, missing].concat()))?;
-        self.write(path, file.text(), "the harnesses whose files were adopted".into())
     }
 
     pub fn changes(&self) -> Vec<Change> {

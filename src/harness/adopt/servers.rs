@@ -108,6 +108,7 @@ impl Adoption<'_> {
                 })
             };
             match gathered.get(&["mcpServers", &name]).map(serde_json::from_value::<Server>) {
+                None if self.stays_for_git(path, &source, true) => continue,
                 None => {
                     gathered.set(&["mcpServers", &name], &json!(server))?;
                     self.write(source.clone(), gathered.text(), format!("from {path}"))?;

@@ -1,0 +1,64 @@
+//! Projections also arrive through git, in a clone or from another branch, unknown to the ledger.
+//! Whatever is exactly what the committed sources give is ours all the same.
+
+use anyhow::Result;
+
+use super::Site;
+use super::ledger::{Ledger, Owned, Slot, hash_of};
+use super::shared::Document;
+use super::sources::Sources;
+use super::wanted::Wanted;
+use crate::source::{Desired, RelPath, files, git, layout};
+use crate::text::Digest;
+
+const SOURCES: [&str; 6] = [
+    layout::MANIFEST,
+    layout::MCP,
+    layout::HOOKS,
+    ".agents/rules",
+    ".agents/commands",
+    ".agents/agents",
+];
+
+/// Adds to `ledger` what came from the sources at HEAD, is still there, and is no longer `wanted`.
+pub(super) fn recall(site: &Site<'_>, wanted: &Wanted, ledger: &mut Ledger) -> Result<()> {
+    let texts = git::committed_texts(site.root(), &SOURCES);
+    let on_disk = |path: &RelPath| files::read_text(&site.path(path)).ok().flatten();
+    if texts.iter().all(|(path, text)| on_disk(path).as_ref() == Some(text)) {
+        return Ok(());
+    }
+    let committed = Desired::of_texts(&site.own.scope, texts);
+    let then = site.with_sources(&committed);
+    let Ok(choices) = then.choices() else { return Ok(()) };
+    let mut earlier = Wanted::default();
+    earlier.add_all(&then, &choices, &Sources::gather(&then, ledger)?);
+
+    let mut claim = |path: &RelPath, slot: Slot, hash: Digest, source: String| {
+        let record = ledger.files.entry(path.clone()).or_default();
+        if record.find(&slot, &hash).is_none() {
+            record.owned.push(Owned { slot, hash, source, adopted: true });
+        }
+    };
+    for (path, file) in earlier.files {
+        let content = file.item.content;
+        if wanted.files.get(&path).is_none_or(|now| now.item.content != content)
+            && on_disk(&path).is_some_and(|text| text.as_bytes() == content)
+        {
+            claim(&path, Slot::File, Digest::of(content), file.source);
+        }
+    }
+    for (path, entries) in earlier.entries {
+        let Some(Ok(document)) = on_disk(&path).map(|text| Document::parse(&path, &text)) else {
+            continue;
+        };
+        let (found, now) = (document.value(), wanted.entries.get(&path));
+        for entry in entries {
+            let is_wanted = now.is_some_and(|now| now.iter().any(|now| now.item == entry.item));
+            let (slot, value) = entry.item;
+            if !is_wanted && slot.occupants(&found).contains(&value) {
+                claim(&path, slot, hash_of(&value), entry.source);
+            }
+        }
+    }
+    Ok(())
+}
