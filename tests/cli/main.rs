@@ -1,7 +1,9 @@
 //! The real binary on real folders, git and SQLite, with no agent CLI.
 
 mod adopt;
+mod agents;
 mod approvals;
+mod calendar;
 mod daemon;
 mod flow;
 mod harness;
@@ -13,4 +15,5 @@ mod repository;
 mod settings;
 #[path = "../support/mod.rs"]
 mod support;
+mod tasks;
 mod validate;
