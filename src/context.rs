@@ -131,8 +131,14 @@ pub mod testing {
         pub fn new() -> Self {
             let folder = tempfile::tempdir().unwrap();
             let root = folder.path().canonicalize().unwrap();
+            // PATH holds git alone, so that no agent CLI of this machine can be found.
+            let (user_home, bin) = (root.join("home"), root.join("bin"));
+            std::fs::create_dir(&bin).unwrap();
+            std::os::unix::fs::symlink(which::which("git").unwrap(), bin.join("git")).unwrap();
             let env: Environment =
-                [("HOME", root.join("home").to_str().unwrap())].into_iter().collect();
+                [("HOME", user_home.to_str().unwrap()), ("PATH", bin.to_str().unwrap())]
+                    .into_iter()
+                    .collect();
             let home = Home::locate(&env).unwrap();
             let settings =
                 Settings::load(&home, Inputs { env, ..Inputs::default() }).unwrap().into();

@@ -111,12 +111,12 @@ pub fn examine(workspace: &Workspace<'_>, daemon_runs: bool) -> Result<Vec<Check
     let service = Manager::OF_THIS_SYSTEM
         .file(ctx)
         .ok()
-        .filter(|file| file.exists())
+        .filter(|file| file.exists() && Manager::OF_THIS_SYSTEM.is_active(ctx))
         .map(|file| file.display().to_string());
     checks.push(check(
         "service",
         Health::Warning,
-        service.ok_or("the daemon does not start by itself; run `dorkos service install`".into()),
+        service.ok_or("no service keeps the daemon running; run `dorkos service install`".into()),
     ));
     Ok(checks)
 }

@@ -3,7 +3,15 @@
 
 mod flow;
 mod measure;
+#[expect(dead_code, reason = "shared with the tests, which use the rest")]
+#[path = "../../tests/e2e/model.rs"]
+mod model;
+mod schedules;
+#[expect(dead_code, reason = "shared with the tests, which use the rest")]
+#[path = "../../tests/support/mod.rs"]
+mod support;
 mod sync;
+mod turns;
 mod watch;
 mod workspace;
 
@@ -20,6 +28,8 @@ fn main() {
         ("validate", sync::validate),
         ("watch", watch::watch),
         ("flow", flow::next),
+        ("schedules", schedules::schedules),
+        ("turns", turns::turns),
     ];
     for (_, run) in groups
         .iter()

@@ -201,6 +201,14 @@ fn save(actor: Actor, folder: &Path, agent_text: &str, changes: &Changes) -> Res
     let load = |text: &str| spec::load(FileKind::Agent, &path, text).into_result();
     let mut file = JsonFile::parse(agent_text)
         .or_else(|error| load(agent_text).map_err(anyhow::Error::from).and(Err(error)))?;
+    // A model's name means something only to the runtime that offers it.
+    if changes
+        .keys
+        .get("runtime")
+        .is_some_and(|runtime| file.get(&["runtime"]).as_ref() != Some(runtime))
+    {
+        file.remove(&["model"]);
+    }
     for (key, value) in &changes.keys {
         if value.is_null() { file.remove(&[key]) } else { file.set(&[key], value)? }
     }

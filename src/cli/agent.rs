@@ -9,6 +9,8 @@ use serde_json::{Value, json};
 use super::output::{BOLD, Output, plain};
 use super::{Exit, Session};
 use crate::agent::{self, Changes, Found};
+use crate::context::Context;
+use crate::diagnostic::refuse;
 use crate::reconcile::Workspace;
 use crate::runtime::traits::{self, Preset};
 use crate::runtime::{persona, prompt};
@@ -30,7 +32,7 @@ pub(super) enum Command {
     },
     /// Make an agent, in the home folder or with --path in a project
     Create {
-        #[arg(required_unless_present = "name")]
+        #[arg(value_name = "NAME", required_unless_present = "name")]
         given: Option<String>,
         #[arg(long, conflicts_with = "given")]
         name: Option<String>,
@@ -39,7 +41,7 @@ pub(super) enum Command {
         #[command(flatten)]
         changes: ChangeArgs,
     },
-    /// Change an agent; "" clears a value
+    /// Change an agent; "" clears any value but the runtime
     Update {
         agent: Option<String>,
         /// The agent's folder, in place of its name
@@ -97,7 +99,17 @@ fn trait_level(text: &str) -> Result<(String, u8), &'static str> {
 }
 
 impl ChangeArgs {
-    fn into_changes(self) -> Changes {
+    fn into_changes(self, ctx: &Context) -> Result<Changes> {
+        // Fails for an account that is not listed.
+        let account = self.account.clone().filter(|id| !id.is_empty());
+        persona::Persona::default().engine(
+            ctx,
+            &EngineChoice {
+                runtime: Some(RuntimeId::ClaudeCode),
+                account,
+                ..EngineChoice::default()
+            },
+        )?;
         let runtime = self.runtime.map(|runtime| runtime.to_string());
         let given = [
             ("displayName", self.display_name),
@@ -113,12 +125,12 @@ impl ChangeArgs {
         let mut traits =
             json!(self.preset.map(Preset::traits)).as_object().cloned().unwrap_or_default();
         traits.extend(self.traits.into_iter().map(|(name, level)| (name, level.into())));
-        Changes {
+        Ok(Changes {
             keys: keys.collect(),
             traits,
             instructions: self.instructions,
             boundaries: self.boundaries,
-        }
+        })
     }
 }
 
@@ -203,7 +215,11 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
                 out.table(&["NAME", "RUNTIME", "FOLDER", "DESCRIPTION"], agents.iter().map(row))
             });
         }
-        Command::Show { agent } => show(out, &workspace, &pick(&workspace, agent.as_deref())?),
+        Command::Show { agent } => {
+            let found = pick(&workspace, agent.as_deref())?;
+            found.persona()?;
+            show(out, &workspace, &found);
+        }
         Command::Prompt { agent, chat } => {
             let found = pick(&workspace, agent.as_deref())?;
             let engine = found.persona()?.engine(ctx, &EngineChoice::default())?;
@@ -212,17 +228,27 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
         }
         Command::Create { given, name, path, changes } => {
             let name = given.or(name).unwrap_or_default();
+            if let Some(other) =
+                agent::all(ctx, &workspace.scopes).iter().find(|other| other.name() == name)
+            {
+                refuse!("there is already an agent `{name}`, in {}", other.folder.display());
+            }
             if path.is_some() {
                 session.actor.require_person("register a project")?;
             }
-            let folder =
-                agent::create(ctx, session.actor, &name, path.as_deref(), &changes.into_changes())?;
+            let folder = agent::create(
+                ctx,
+                session.actor,
+                &name,
+                path.as_deref(),
+                &changes.into_changes(ctx)?,
+            )?;
             path.map(|_| crate::project::add(ctx, session.actor, &folder, None)).transpose()?;
             show(out, &workspace, &Found::at(ctx, &folder));
         }
         Command::Update { agent, path, changes } => {
             let folder = pick(&workspace, agent.or(path).as_deref())?.folder;
-            agent::update(session.actor, &folder, &changes.into_changes())?;
+            agent::update(session.actor, &folder, &changes.into_changes(ctx)?)?;
             show(out, &workspace, &Found::at(ctx, &folder));
         }
     }

@@ -97,6 +97,11 @@ pub fn run(ctx: Context, started_in: Option<Scope>, colour: bool) -> Result<()> 
 
 fn lock_home(ctx: &Context) -> Result<File> {
     let lock = File::create(ctx.home.private_folder("")?.join("daemon.lock"))?;
+    // A child that a killed daemon was just starting holds its locks for a moment longer.
+    let since = Instant::now();
+    while lock.try_lock().is_err() && since.elapsed() < HEARTBEAT {
+        std::thread::sleep(Duration::from_millis(10));
+    }
     match lock.try_lock() {
         Ok(()) => Ok(lock),
         Err(TryLockError::WouldBlock) => {

@@ -87,8 +87,12 @@ impl Workers {
                     &Owner { stop: &stop, observe: &|_| {}, vouched: None },
                 )
             }) {
-                Ok(Outcome { status: Status::Completed, reason, .. }) => info!(
-                    "{name} completed{}",
+                Ok(Outcome {
+                    status: status @ (Status::Completed | Status::Skipped),
+                    reason,
+                    ..
+                }) => info!(
+                    "{name} {status}{}",
                     reason.map(|why| format!(": {why}")).unwrap_or_default()
                 ),
                 Ok(Outcome { status, reason, .. }) => {

@@ -50,7 +50,10 @@ pub fn verdict(
     subject: &Path,
     digest: &Digest,
 ) -> Result<Option<Verdict>> {
-    let sql = "SELECT verdict FROM decisions WHERE subject = ? AND digest = ?";
+    // Trust does not reach an edit of what an agent proposed, until the person has approved some version.
+    let sql = "SELECT verdict FROM decisions WHERE subject = ?1 AND digest = ?2
+        UNION ALL SELECT 'proposed' FROM decisions WHERE subject = ?1 GROUP BY subject
+        HAVING max(verdict = 'proposed') AND NOT max(verdict = 'approved')";
     let decided = store
         .row(sql, params![subject.to_string_lossy(), digest.0], |row| row.get::<_, String>(0))?;
     Ok(decided.map_or(trusted.then_some(Verdict::Approved), |word| word.parse().ok()))

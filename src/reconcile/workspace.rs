@@ -86,7 +86,7 @@ impl<'a> Workspace<'a> {
         actor.require_person("vouch for a task")?;
         if let Some(spec) = task.spec.as_ref().filter(|spec| spec.digest.0 != digest) {
             crate::diagnostic::refuse!(
-                "`{}` has changed since that digest was taken; it is now {}",
+                "that is not the digest of `{}` as it stands, which is {}",
                 task.name(),
                 spec.digest.0
             );

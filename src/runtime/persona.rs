@@ -80,7 +80,15 @@ impl Persona {
                 }
             }
         }
-        Ok(persona)
+        // DorkBot is made when it is first needed. Any other name is a slip, which would lose the boundaries.
+        let name = persona.folder.strip_prefix(ctx.home.root().join("agents")).ok();
+        match name.filter(|name| persona.agent.is_none() && *name != "dorkbot") {
+            Some(name) => Err(format!(
+                "the home folder has no agent `{}`; create it, or change agents.defaultAgent",
+                name.display()
+            )),
+            None => Ok(persona),
+        }
     }
 
     fn own_runtime(&self, ctx: &Context) -> RuntimeId {

@@ -15,7 +15,7 @@ use crate::source::Scope;
 use crate::store::Store;
 
 const FAILURES_BEFORE_PAUSE: u32 = 3;
-const BY_PERSON: &str = "you paused it";
+const BY_PERSON: &str = "it was paused with `task pause`";
 
 /// Why each paused task of a scope is paused, by its file.
 pub(super) fn pauses(store: &Store, scope: &Scope) -> Result<HashMap<String, String>> {
@@ -43,6 +43,14 @@ pub fn resume(store: &Store, actor: Actor, task: &Task) -> Result<()> {
         .map(drop)
 }
 
+/// A pause holds against agents, while the person may try the task to see whether it is mended.
+pub fn check_may_run(store: &Store, actor: Actor, task: &Task) -> Result<()> {
+    if pauses(store, &task.scope)?.contains_key(task.file.as_str()) {
+        actor.require_person("run a paused task")?;
+    }
+    Ok(())
+}
+
 /// Records how a run ended, pauses its task if going on is pointless, and tells the person once.
 pub(super) fn conclude(ctx: &Context, store: &Store, run: &Run, outcome: &Outcome) -> Result<()> {
     const ITS_TASK: &str = "id = (SELECT task FROM runs WHERE id = ?1)";
@@ -50,6 +58,9 @@ pub(super) fn conclude(ctx: &Context, store: &Store, run: &Run, outcome: &Outcom
     let news = store.atomically(|| {
         let earlier = runs::previous_ending(store, run.id)?;
         runs::finish(store, run.id, outcome, ctx.now())?;
+        if reason == runs::NOTHING_TO_DO {
+            store.change(&format!("UPDATE tasks SET failures = 0 WHERE {ITS_TASK}"), [run.id.0])?;
+        }
         if outcome.status != Status::Failed {
             // A run that reached its agent shows that whatever paused the task is mended.
             if outcome.details.session.is_some() && outcome.status != Status::Cancelled {

@@ -222,7 +222,7 @@ impl<'a> Job<'a> {
         }
         Ok(match process.exit_code() {
             Some(0) => self.interruption(&Usage::default()),
-            Some(1) => Some(Outcome::new(Status::Skipped, "its `when` check found nothing to do")),
+            Some(1) => Some(Outcome::new(Status::Skipped, runs::NOTHING_TO_DO)),
             // A check that is broken must not pass for a quiet night.
             _ => {
                 let said =
@@ -328,12 +328,12 @@ pub fn end_orphaned_runs(ctx: &Context, store: &Store) -> Result<()> {
         runs::running(store)?.into_iter().filter(|(id, _)| !runs::has_owner(ctx, *id))
     {
         process::end_marked(&token);
-        runs::finish(
-            store,
-            id,
-            &Outcome::new(Status::Failed, "dorkos was killed during this run"),
-            ctx.now(),
-        )?;
+        let reason = "dorkos was killed during this run";
+        runs::finish(store, id, &Outcome::new(Status::Failed, reason), ctx.now())?;
+        // Not the task's fault, so it does not count towards a pause.
+        if let Some(run) = runs::get(store, id)?.filter(|_| ctx.is_daemon) {
+            crate::notice::tell(ctx, &format!("{} failed", run.task), reason);
+        }
     }
     Ok(())
 }

@@ -84,6 +84,8 @@ impl Outcome {
 
 pub(super) const CANCELLED: &str = "it was cancelled";
 
+pub(super) const NOTHING_TO_DO: &str = "its `when` check found nothing to do";
+
 const SELECT: &str = "SELECT runs.*, scope, file FROM runs JOIN tasks ON tasks.id = runs.task";
 
 impl Run {

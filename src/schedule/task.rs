@@ -285,7 +285,18 @@ impl<'a> Judge<'a> {
             .engine(self.ctx, &spec.choice)
             .err()
             .map(|error| error.to_string())
-            .or_else(|| task.is_flow().then(dials_fault)?);
+            .or_else(|| task.is_flow().then(dials_fault)?)
+            .or_else(|| {
+                let lacks_git =
+                    spec.workspace == Workspace::Worktree && self.view.checkout.is_none();
+                lacks_git.then(|| "`workspace: worktree` needs a project under git".into())
+            })
+            .or_else(|| {
+                let (runtime, all) = (task.runtime?, &self.ctx.config().runtimes);
+                let is_off = (runtime == RuntimeId::Codex && !all.codex.enabled)
+                    || (runtime == RuntimeId::OpenCode && !all.opencode.enabled);
+                is_off.then(|| format!("runtimes.{runtime}.enabled is false"))
+            });
         fault
             .map(|fault| (State::Invalid, fault))
             .or_else(|| self.startup.get(&task.runtime?).cloned())

@@ -44,6 +44,26 @@ impl Worktree {
         git::run(ctx.env(), &self.top, ["status", "--porcelain=v2", "--branch"]).ok()
     }
 
+    /// Git would delete ignored files with the worktree, and a report may be one.
+    fn may_hold_ignored_work(&self, ctx: &Context) -> bool {
+        const REBUILT: [&str; 5] = ["node_modules", "target", ".venv", "__pycache__", ".state"];
+        let is_rebuilt = |path: &str| path.split('/').any(|name| REBUILT.contains(&name));
+        let ignored = git::run(
+            ctx.env(),
+            &self.top,
+            [
+                "ls-files",
+                "-z",
+                "--others",
+                "--ignored",
+                "--exclude-standard",
+                "--directory",
+                "--no-empty-directory",
+            ],
+        );
+        !ignored.is_ok_and(|paths| paths.split_terminator('\0').all(is_rebuilt))
+    }
+
     /// Removes whatever holds no work, and says where the work is, if there is any.
     pub(super) fn keep_what_was_made(self, ctx: &Context) -> Option<String> {
         let git = |args: &[&OsStr]| git::run(ctx.env(), &self.checkout.top, args);
@@ -53,6 +73,7 @@ impl Worktree {
             .filter(|after| after.branch.as_ref() == Some(&self.branch));
         // Without `--force`, git refuses to remove a worktree that has changes or new files.
         if after.is_none()
+            || self.may_hold_ignored_work(ctx)
             || git(&["worktree".as_ref(), "remove".as_ref(), self.top.as_ref()]).is_err()
         {
             return Some(format!(
@@ -64,5 +85,31 @@ impl Worktree {
         let is_unused = after.is_some_and(|after| after.commit == self.checkout.commit);
         (!is_unused || git(&["branch".as_ref(), "-D".as_ref(), self.branch.as_ref()]).is_err())
             .then(|| format!("its work is on branch {}", self.branch))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::context::testing::Sandbox;
+    use crate::source::files::{self, Mode};
+
+    #[test]
+    fn an_ignored_report_is_kept_and_installed_packages_are_not() {
+        let sandbox = Sandbox::new();
+        sandbox.write(".gitignore", "out/\nnode_modules/\n");
+        let identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"];
+        for args in [&["init"][..], &["add", "."], &["commit", "-m", "Start"]] {
+            git::run(sandbox.ctx.env(), sandbox.project.root(), identity.iter().chain(args))
+                .unwrap();
+        }
+        let view = View::load(&sandbox.ctx, &sandbox.project, crate::schedule::wants);
+        for (folder, is_kept) in [("out", true), ("node_modules", false)] {
+            let worktree = Worktree::make(&sandbox.ctx, &view, folder).unwrap();
+            let file = worktree.folder.join(folder).join("file");
+            files::write(&file, Mode::Shared, "text").unwrap();
+            assert_eq!(worktree.keep_what_was_made(&sandbox.ctx).is_some(), is_kept);
+            assert_eq!(file.exists(), is_kept);
+        }
     }
 }

@@ -54,3 +54,12 @@ fn text_past_a_limit_changes_nothing_and_long_boundaries_are_never_cut() {
     world.run(&["validate"]).says("NOPE.md");
     world.ok(&["agent", "prompt"]).says(&long);
 }
+
+#[test]
+fn a_change_that_cannot_work_is_not_saved() {
+    let world = with_agent();
+    world.run(&["agent", "create", "ada"]).exits(1).says("already");
+    world.run(&["agent", "update", "--account", "nope"]).exits(2).says("no Claude account");
+    world.ok(&["agent", "update", "--runtime", "opencode", "--model", "a/b"]);
+    assert!(world.json(&["agent", "update", "--runtime", "codex"])["model"].is_null());
+}

@@ -110,3 +110,40 @@ fn doctor_names_the_missing_runtime_and_the_broken_file() {
     world.skill("t", "cron: never");
     world.run(&["doctor"]).exits(1).says("claude").says("dorkos validate");
 }
+
+#[test]
+fn quiet_nights_between_failures_do_not_pause_a_task() {
+    let world = with_task("when: 'read code < code; exit $code'");
+    for code in ["2", "1", "2", "1", "2"] {
+        world.write("code", format!("{code}\n"));
+        world.run(&["task", "run", "t"]);
+    }
+    assert_eq!(world.task("t")["state"], "active");
+}
+
+#[test]
+fn an_agent_gets_round_neither_a_pause_nor_the_wait_for_its_proposal() {
+    let mut world = with_task("when: exit 1");
+    world.git(&["init"]);
+    world.commit();
+    world.ok(&["project", "add", "--trust"]);
+    world.ok(&["task", "pause", "t"]);
+    world.set_env("CLAUDECODE", "1");
+    world.run(&["task", "run", "t"]).exits(1).says("paused task");
+    world.run(&["config", "set", "agents.defaultAgent", "nobody"]).exits(1);
+    world.ok(&["task", "create", "p", "--prompt", "First.", "--cron", "@daily"]);
+    world.edit(".agents/skills/p/SKILL.md", "\n\nFirst.", "\n\nSecond.");
+    assert_eq!(world.task("p")["state"], "pending_approval");
+}
+
+#[test]
+fn a_task_that_can_never_run_is_invalid() {
+    let world = with_task("workspace: worktree");
+    world.ok(&["task", "create", "global", "--target", "global", "--prompt", "Go."]);
+    world.ok(&["task", "create", "off", "--runtime", "codex", "--prompt", "Go."]);
+    world.ok(&["config", "set", "agents.defaultAgent", "nobody"]);
+    world.ok(&["config", "set", "runtimes.codex.enabled", "false"]);
+    for name in ["t", "global", "off"] {
+        assert_eq!(world.task(name)["state"], "invalid", "{name}");
+    }
+}

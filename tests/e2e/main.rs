@@ -3,6 +3,7 @@
 
 mod flow;
 mod harnesses;
+mod kills;
 mod model;
 mod published;
 mod runs;

@@ -124,6 +124,7 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
         Command::Create(args) => create::create(session, out, &workspace, *args)?,
         Command::Run { name, digest } => {
             let task = workspace.task(&name)?;
+            schedule::check_may_run(&workspace.store, session.actor, &task)?;
             let task = digest.as_ref().map_or(Ok(task.clone()), |digest| {
                 workspace.vouched(session.actor, &task, digest)
             })?;
@@ -231,6 +232,7 @@ fn trigger(
         }
         _ => {}
     }
+    schedule::check_may_run(&workspace.store, session.actor, task)?;
     let id = schedule::request_run(&workspace.store, task)?;
     let run = runs::get(&workspace.store, id)?;
     session.tell_daemon(Request::Queued)?;
@@ -243,18 +245,16 @@ fn trigger(
     Ok(())
 }
 
-/// The run with this id, or the task's open run, or else its latest that started.
+/// The task's open run, or else its latest that started. If no task has the name, the run with that id.
 fn latest_run(workspace: &Workspace<'_>, name: &str) -> Result<Run> {
-    if let Some(run) = name
-        .parse()
-        .ok()
-        .map(|id| runs::get(&workspace.store, runs::RunId(id)))
-        .transpose()?
-        .flatten()
-    {
-        return Ok(run);
-    }
-    let mut runs = runs::list(&workspace.store, Some(&workspace.task(name)?), None, u32::MAX)?;
+    let task = match (workspace.task(name), name.parse()) {
+        (Err(_), Ok(id)) => {
+            return runs::get(&workspace.store, runs::RunId(id))?
+                .with_context(|| format!("there is no run {id}; see `dorkos task runs`"));
+        }
+        (task, _) => task?,
+    };
+    let mut runs = runs::list(&workspace.store, Some(&task), None, u32::MAX)?;
     runs.sort_by_key(|run| (run.finished_at.is_some(), run.started_at.is_none()));
     runs.into_iter().next().with_context(|| format!("`{name}` has no runs yet"))
 }
