@@ -88,19 +88,21 @@ impl Access {
 
     /// Whether `allowed-tools` names this very command. One that does more than run a program never matches.
     pub(super) fn allows_command(&self, command: &str) -> bool {
-        let matches = |tools: &[String]| {
-            commands_in(tools).any(|(start, is_prefix)| {
-                command == start || (is_prefix && command.starts_with(&format!("{start} ")))
-            })
-        };
         !command.contains([';', '&', '|', '<', '>', '`', '$', '(', '\n'])
-            && matches(&self.allowed_tools)
-            && !matches(&self.disallowed_tools)
+            && names_command(&self.allowed_tools, command)
+            && !names_command(&self.disallowed_tools, command)
     }
 
     /// The line that would let a task do this.
-    pub fn remedy(&self, action: &Action) -> String {
+    pub fn remedy(&self, action: &Action, runtime: RuntimeId) -> String {
+        let disallowed = &self.disallowed_tools;
         match action.tool.as_str() {
+            _ if disallowed.contains(&action.tool) || names_command(disallowed, &action.target) => {
+                "taking it out of `disallowed-tools`".into()
+            }
+            "Bash" if runtime == RuntimeId::Codex && self.allows_command(&action.target) => {
+                "a prompt that says to run it outside the sandbox".into()
+            }
             "Bash" => {
                 let words = action.target.split_whitespace().take(2).take_while(|word| {
                     word.chars().all(|c| c.is_alphanumeric() || "_./-".contains(c))
@@ -127,6 +129,12 @@ impl Access {
             tool => format!("`allowed-tools: {tool}`"),
         }
     }
+}
+
+fn names_command(tools: &[String], command: &str) -> bool {
+    commands_in(tools).any(|(start, is_prefix)| {
+        command == start || (is_prefix && command.starts_with(&format!("{start} ")))
+    })
 }
 
 /// The commands in `Bash(…)` entries, and whether each is a prefix.

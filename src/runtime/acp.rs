@@ -1,5 +1,6 @@
 //! OpenCode with a person there, over the Agent Client Protocol, which can stream and ask.
 
+use std::collections::HashSet;
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -20,13 +21,22 @@ pub(super) struct Acp {
     waiting_prompt: String,
     /// The pieces of the message under way.
     text: String,
+    /// A call is shown as it starts, since the update that ends it may not say what it was.
+    shown_calls: HashSet<String>,
 }
 
 pub(super) fn start(command: &mut Command, setup: &Setup, env: &Environment) -> Acp {
     opencode::configure(command, setup, env);
     command.arg("acp");
     let (folder, session) = (json!(setup.folder), setup.resumed_session().map(Into::into));
-    Acp { folder, session, is_open: false, waiting_prompt: String::new(), text: String::new() }
+    Acp {
+        folder,
+        session,
+        is_open: false,
+        waiting_prompt: String::new(),
+        text: String::new(),
+        shown_calls: HashSet::new(),
+    }
 }
 
 fn request(id: u64, method: &str, params: Value) -> Value {
@@ -93,15 +103,19 @@ impl Protocol for Acp {
                         events.push(Event::Delta { text: string(&update["content"]["text"]) });
                     }
                     (Some("tool_call"), _) => events.extend(self.end_of_text()),
+                    (Some("tool_call_update"), Some("in_progress")) => {
+                        let is_new = self.shown_calls.insert(string(&update["toolCallId"]));
+                        events.extend(is_new.then(|| Event::ToolCall(action(update))));
+                    }
                     (Some("tool_call_update"), Some(status @ ("completed" | "failed"))) => {
                         let output = list(&update["content"])
                             .iter()
                             .map(|part| string(&part["content"]["text"]))
                             .collect();
-                        events.extend([
-                            Event::ToolCall(action(update)),
-                            Event::ToolResult { output, failed: status == "failed" },
-                        ]);
+                        if !self.shown_calls.remove(&string(&update["toolCallId"])) {
+                            events.push(Event::ToolCall(action(update)));
+                        }
+                        events.push(Event::ToolResult { output, failed: status == "failed" });
                     }
                     _ => {}
                 }

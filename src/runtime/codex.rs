@@ -1,6 +1,8 @@
 //! Codex, over its app server. Unlike `codex exec`, that shows what was asked for and what the
 //! sandbox stopped.
 
+use std::fs::File;
+use std::io::{BufRead, BufReader, Seek, SeekFrom};
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -21,6 +23,10 @@ const FILE_DENIALS: &[&str] =
     &["Read-only file system", "read-only file system", "Operation not permitted"];
 const NETWORK_DENIALS: &[&str] = &[
     "Could not resolve host",
+    "Could not resolve proxy",
+    "Could not connect to server",
+    "Couldn't connect to server",
+    "connect EPERM",
     "Network is unreachable",
     "EAI_AGAIN",
     "ENOTFOUND",
@@ -38,6 +44,11 @@ pub(super) struct Codex {
     changed_instructions: Option<String>,
     /// The call that the next output, or question, is about.
     last_call: Action,
+    /// What the sandbox stopped in this turn, less what was then allowed outside it.
+    stopped: Vec<Action>,
+    is_resumed: bool,
+    /// A resumed thread sends no raw items, so they are read from Codex's own record of it.
+    rollout: Option<File>,
     used: Usage,
 }
 
@@ -87,6 +98,9 @@ pub(super) fn start(command: &mut Command, setup: &Setup) -> Codex {
         waiting_prompt: String::new(),
         changed_instructions: is_stale.then(|| prompt::replacement(&setup.system_prompt)),
         last_call: Action::default(),
+        stopped: Vec::new(),
+        is_resumed: setup.resumed_session().is_some(),
+        rollout: None,
         used: Usage::default(),
     }
 }
@@ -105,6 +119,19 @@ fn git_folders(setup: &Setup) -> Vec<std::path::PathBuf> {
     [checkout.git_dir].into_iter().chain(shared).filter(|folder| folder.exists()).collect()
 }
 
+/// Codex knows nothing of `allowed-tools`, and its agent would not ask for what it thinks is refused.
+fn way_out(access: &Access) -> Option<String> {
+    let commands: Vec<_> = access::commands_in(&access.allowed_tools)
+        .map(|(start, is_prefix)| format!("`{start}{}`", if is_prefix { " …" } else { "" }))
+        .collect();
+    (!commands.is_empty()).then(|| {
+        format!(
+            "\n\nIf the sandbox stops one of these commands, ask to run it, by itself, outside the sandbox. That is approved for: {}.",
+            commands.join(", ")
+        )
+    })
+}
+
 /// The command inside `/bin/bash -lc '…'`.
 fn unwrapped(command: &Value) -> String {
     match shlex::split(&string(command)).as_deref() {
@@ -117,6 +144,7 @@ impl Protocol for Codex {
     fn prompt(&mut self, prompt: &str, exchange: &mut Exchange) {
         self.used = Usage::default();
         self.waiting_prompt = self.changed_instructions.take().unwrap_or_default() + prompt;
+        self.waiting_prompt.extend(way_out(&self.access));
         let hello = json!({ "clientInfo": { "name": "dorkos", "version": env!("CARGO_PKG_VERSION") }, "capabilities": { "experimentalApi": true } });
         exchange.lines.push(if self.thread.is_some() {
             self.turn_request()
@@ -140,6 +168,11 @@ impl Protocol for Codex {
             (None, Some(THREAD)) => {
                 let session = string(&line["result"]["thread"]["id"]);
                 self.thread = Some(session.clone());
+                let path = line["result"]["thread"]["path"].as_str().filter(|_| self.is_resumed);
+                self.rollout = path.and_then(|path| {
+                    let mut file = File::open(path).ok()?;
+                    file.seek(SeekFrom::End(0)).ok().map(|_| file)
+                });
                 exchange.events.push(Event::Started {
                     session,
                     model: line["result"]["model"].as_str().map(Into::into),
@@ -163,14 +196,33 @@ impl Codex {
         let [accept, decline] =
             ["accept", "decline"].map(|decision| reply(json!({ "decision": decision })));
         match method {
-            "item/commandExecution/requestApproval" if self.access.allows_command(&unwrapped(&params["command"])) => exchange.lines.push(accept),
-            "item/commandExecution/requestApproval" => exchange.question = Some((Action { tool: "Bash".into(), target: unwrapped(&params["command"]) }, accept, decline)),
-            "item/fileChange/requestApproval" => exchange.question = Some((self.last_call.clone(), accept, decline)),
-            "mcpServer/elicitation/request" => {
-                let [accept, decline] = ["accept", "decline"].map(|action| reply(json!({ "action": action, "content": {} })));
-                if self.access.allowed_tools.contains(&self.last_call.tool) { exchange.lines.push(accept) } else { exchange.question = Some((self.last_call.clone(), accept, decline)) }
+            "item/commandExecution/requestApproval" => {
+                let target = unwrapped(&params["command"]);
+                if self.access.allows_command(&target) {
+                    self.read_rollout();
+                    self.stopped.retain(|action| action.target != target);
+                    exchange.lines.push(accept);
+                } else {
+                    exchange.question =
+                        Some((Action { tool: "Bash".into(), target }, accept, decline));
+                }
             }
-            _ => exchange.lines.push(json!({ "id": line["id"], "error": { "code": -32601, "message": "nobody can answer this here" } })),
+            "item/fileChange/requestApproval" => {
+                exchange.question = Some((self.last_call.clone(), accept, decline));
+            }
+            "mcpServer/elicitation/request" => {
+                let [accept, decline] = ["accept", "decline"]
+                    .map(|action| reply(json!({ "action": action, "content": {} })));
+                if self.access.allowed_tools.contains(&self.last_call.tool) {
+                    exchange.lines.push(accept);
+                } else {
+                    exchange.question = Some((self.last_call.clone(), accept, decline));
+                }
+            }
+            _ => {
+                let error = json!({ "code": -32601, "message": "nobody can answer this here" });
+                exchange.lines.push(json!({ "id": line["id"], "error": error }));
+            }
         }
     }
 
@@ -209,7 +261,10 @@ impl Codex {
                     failed: item["status"] != "completed",
                 })
             }
-            ("rawResponseItem/completed", kind) => self.raw_item(kind, item),
+            ("rawResponseItem/completed", _) => {
+                self.note_raw(item);
+                None
+            }
             ("thread/tokenUsage/updated", _) if self.has_turn(params) => {
                 // `total` is the thread's, also after a resume.
                 self.used.input_tokens += number(&params["tokenUsage"]["last"]["inputTokens"]);
@@ -221,6 +276,8 @@ impl Codex {
                 None
             }
             ("turn/completed", _) if is_own_thread => {
+                self.read_rollout();
+                events.extend(self.stopped.drain(..).map(Event::Refused));
                 let (turn, error) = (&params["turn"], &params["turn"]["error"]);
                 let status = error["codexErrorInfo"].as_object().and_then(|info| {
                     info.values().find_map(|kind| kind["httpStatusCode"].as_u64())
@@ -243,8 +300,20 @@ impl Codex {
         params["turnId"] == self.turn || params["threadId"].as_str() != self.thread.as_deref()
     }
 
+    fn read_rollout(&mut self) {
+        let Some(file) = self.rollout.take() else { return };
+        let lines = BufReader::new(&file).lines().map_while(Result::ok);
+        for line in lines.filter_map(|line| serde_json::from_str::<Value>(&line).ok()) {
+            if line["type"] == "response_item" {
+                self.note_raw(&line["payload"]);
+            }
+        }
+        self.rollout = Some(file);
+    }
+
     /// A command that the sandbox stops leaves no item, only its output on the way to the model.
-    fn raw_item(&mut self, kind: &str, item: &Value) -> Option<Event> {
+    fn note_raw(&mut self, item: &Value) {
+        let kind = item["type"].as_str().unwrap_or_default();
         if kind == "function_call" || kind == "custom_tool_call" {
             let arguments: Value =
                 serde_json::from_str(&string(&item["arguments"])).unwrap_or_default();
@@ -263,15 +332,15 @@ impl Codex {
             || output.contains("exited with code 0")
             || output.contains("\"exit_code\":0")
         {
-            return None;
+            return;
         }
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| output.contains(phrase));
         let tool = match says(FILE_DENIALS) {
             _ if !self.access.network && says(NETWORK_DENIALS) => "WebFetch",
             true if self.access.edits_freely() => "Bash",
             true => "Write",
-            false => return None,
+            false => return,
         };
-        Some(Event::Refused(Action { tool: tool.into(), target: self.last_call.target.clone() }))
+        self.stopped.push(Action { tool: tool.into(), target: self.last_call.target.clone() });
     }
 }

@@ -50,6 +50,8 @@ pub struct Details {
     pub model: Option<String>,
     pub account: Option<String>,
     pub session: Option<String>,
+    /// Where the agent worked.
+    pub folder: Option<String>,
     #[serde(flatten)]
     pub usage: Usage,
     /// What the whole conversation has cost, which is all that Claude Code reports.
@@ -141,6 +143,9 @@ impl Session {
         setup
             .resume
             .take_if(|earlier| (earlier.runtime, &earlier.account) != (Some(runtime), &account));
+        // OpenCode would go on in the folder where the conversation began.
+        let folder = Some(setup.folder.to_string_lossy().into_owned());
+        setup.resume.take_if(|earlier| runtime == RuntimeId::OpenCode && earlier.folder != folder);
         let identity =
             [RUN_TOKEN, "DORK_HOME", "HOME"].map(|name| (name.to_owned(), format!("${{{name}}}")));
         let own = Server {
@@ -169,6 +174,7 @@ impl Session {
             runtime: Some(runtime),
             model: setup.engine.model.clone(),
             account,
+            folder,
             session_cost_usd: setup.resume.and_then(|earlier| earlier.session_cost_usd),
             prompt_digest: Some(Digest::of(&setup.system_prompt)),
             ..Details::default()

@@ -282,10 +282,12 @@ impl<'a> Job<'a> {
         let outcome = match ending {
             Ending::Answered => Outcome { reason: None, ..Outcome::new(Status::Completed, "") },
             Ending::Refused(actions) => {
-                let listed = actions
-                    .iter()
-                    .take(3)
-                    .map(|action| format!("{action}, which {} would allow", access.remedy(action)));
+                let listed = actions.iter().take(3).map(|action| {
+                    format!(
+                        "{action}, which {} would allow",
+                        access.remedy(action, self.engine.runtime)
+                    )
+                });
                 Outcome::new(
                     Status::NeedsAttention,
                     format!(
