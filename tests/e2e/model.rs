@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
+use dorkos::spec::agent::RuntimeId;
 use serde_json::{Value, json};
 
 use crate::support::{World, wait_for};
@@ -69,9 +70,11 @@ impl Model {
         world.set_env("GOOGLE_GEMINI_BASE_URL", &url);
         world.set_env("GEMINI_CLI_TRUST_WORKSPACE", "true");
 
+        // The world is in the temporary folder, which Codex's sandbox would otherwise leave open.
         let codex_config = format!(
             "model_provider = 'mock'\ncheck_for_update_on_startup = false\nanalytics.enabled = false\nfeedback.enabled = false\n\
-            features = {{ plugins = false, apps = false }}\n[model_providers.mock]\nname = 'mock'\nbase_url = '{url}/v1'\n\
+            features = {{ plugins = false, apps = false }}\n\
+            sandbox_workspace_write = {{ exclude_slash_tmp = true, exclude_tmpdir_env_var = true }}\n[model_providers.mock]\nname = 'mock'\nbase_url = '{url}/v1'\n\
             env_key = 'OPENAI_API_KEY'\nrequest_max_retries = 0\nstream_max_retries = 0\n"
         );
         world.write("../home/.codex/config.toml", codex_config);
@@ -119,4 +122,97 @@ pub fn is_running(text: &str) -> bool {
     command_lines
         .into_iter()
         .any(|line| String::from_utf8_lossy(&line).replace('\0', " ").contains(text))
+}
+
+/// The command lines of the processes that a run or chat of this world has started.
+pub fn agent_processes(world: &World) -> Vec<String> {
+    let home = format!("HOME={}/home\0", world.root.display());
+    let of_agent = |entry: std::io::Result<std::fs::DirEntry>| {
+        let folder = entry.ok()?.path();
+        let read = |name| std::fs::read_to_string(folder.join(name)).ok();
+        let env = read("environ")?;
+        (env.contains(&home) && env.contains("DORKOS_RUN_TOKEN="))
+            .then(|| read("cmdline"))?
+            .map(|line| line.replace('\0', " "))
+    };
+    std::fs::read_dir("/proc").unwrap().filter_map(of_agent).collect()
+}
+
+/// Makes a test for each runtime of every function that takes one.
+macro_rules! on_every_runtime {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            use dorkos::spec::agent::RuntimeId;
+
+            #[test]
+            fn claude() {
+                super::$test(RuntimeId::ClaudeCode);
+            }
+
+            #[test]
+            fn codex() {
+                super::$test(RuntimeId::Codex);
+            }
+
+            #[test]
+            fn opencode() {
+                super::$test(RuntimeId::OpenCode);
+            }
+        }
+    )*};
+}
+pub(crate) use on_every_runtime;
+
+/// A reply that runs a shell command.
+pub fn shell(runtime: RuntimeId, command: &str) -> Value {
+    match runtime {
+        RuntimeId::ClaudeCode => json!({"tool": "Bash", "input": {"command": command}}),
+        RuntimeId::Codex => json!({"tool": "exec_command", "input": {"cmd": command}}),
+        RuntimeId::OpenCode => {
+            json!({"tool": "bash", "input": {"command": command, "description": "A command"}})
+        }
+    }
+}
+
+/// The same, but on Codex it asks to leave the sandbox, as only then does Codex ask at all.
+pub fn shell_outside_sandbox(runtime: RuntimeId, command: &str) -> Value {
+    let mut reply = shell(runtime, command);
+    if runtime == RuntimeId::Codex {
+        reply["input"]["sandbox_permissions"] = "require_escalated".into();
+        reply["input"]["justification"] = "It writes a file.".into();
+    }
+    reply
+}
+
+/// A reply that calls a tool of `dorkos mcp`.
+pub fn own_tool(runtime: RuntimeId, tool: &str, input: Value) -> Value {
+    match runtime {
+        RuntimeId::ClaudeCode => json!({"tool": format!("mcp__dorkos__{tool}"), "input": input}),
+        RuntimeId::Codex => json!({"tool": tool, "namespace": "mcp__dorkos", "input": input}),
+        RuntimeId::OpenCode => json!({"tool": format!("dorkos_{tool}"), "input": input}),
+    }
+}
+
+/// What a request says with more authority than a user's message.
+pub fn system_text(request: &Value) -> String {
+    let messages = ["messages", "input"].into_iter().filter_map(|key| request[key].as_array());
+    let of_system = messages
+        .flatten()
+        .filter(|message| message["role"] == "system" || message["role"] == "developer");
+    of_system.chain([&request["system"]]).map(Value::to_string).collect()
+}
+
+/// A committed project whose agent has a persona and runs on `runtime`.
+pub fn project_on(runtime: RuntimeId, replies: Value) -> (World, Model) {
+    let mut world = World::new();
+    let model = Model::serve(&mut world, json!({"replies": replies, "default": {"text": "Done."}}));
+    let agent = json!({
+        "id": "01MBB775D3CGRMB5QW15C1QQSV", "name": "tester", "runtime": runtime,
+        "registeredAt": "2027-01-02T12:50:28Z", "registeredBy": "dorkos",
+    });
+    world.write(".dork/agent.json", agent.to_string());
+    world.write(".dork/SOUL.md", "PERSONA-MARK\n");
+    world.git(&["init"]);
+    world.commit();
+    (world, model)
 }
