@@ -2,10 +2,15 @@
 
 use std::fs::{self, File};
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Stdio};
 
+use dorkos::context::{Clock, Context, Home};
+use dorkos::runtime::event::{Action, Event, Usage};
+use dorkos::runtime::{Access, Engine, Host, Session, Setup};
+use dorkos::settings::{Environment, Inputs, Settings};
 use dorkos::spec::agent::RuntimeId;
+use dorkos::spec::config::TrustStop;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
@@ -13,6 +18,7 @@ use crate::model::{agent_processes, on_every_runtime, project_on, shell_outside_
 use crate::support::{World, finish, wait_for};
 
 on_every_runtime!(
+    an_answer_arrives_in_pieces_before_it_is_whole,
     a_chat_asks_first,
     a_chat_stays_warm_takes_edits_and_resumes,
     a_chat_reports_a_rejected_key,
@@ -128,4 +134,56 @@ fn ctrl_c_ends_what_a_chat_started(runtime: RuntimeId) {
     assert_eq!(chat.child.wait().unwrap().code(), Some(1));
     assert!(chat.screen().contains("Stopped."));
     assert_eq!(agent_processes(&world), [""; 0]);
+}
+
+/// Keeps what the agent says.
+struct Listener(Vec<Event>);
+
+impl Host for Listener {
+    type Stop = ();
+
+    fn observe(&mut self, event: &Event) {
+        if matches!(event, Event::Delta { .. } | Event::Text { .. }) {
+            self.0.push(event.clone());
+        }
+    }
+
+    fn allows(&mut self, _: &Action) -> bool {
+        false
+    }
+
+    fn should_stop(&mut self, _: &Usage) -> Option<()> {
+        None
+    }
+}
+
+/// Through the library, since a streamed answer and a whole one look the same on the screen.
+fn an_answer_arrives_in_pieces_before_it_is_whole(runtime: RuntimeId) {
+    let (world, _model) = project_on(runtime, json!([]));
+    let env: Environment = world.env.iter().map(|(name, value)| (&**name, &**value)).collect();
+    let home = Home::locate(&env).unwrap();
+    let ctx = Context {
+        settings: Settings::load(&home, Inputs { env, ..Inputs::default() }).unwrap().into(),
+        home,
+        clock: Clock::system(),
+        program: Path::new(env!("CARGO_BIN_EXE_dorkos")).into(),
+        is_daemon: false,
+    };
+    let setup = Setup {
+        engine: Engine { runtime, model: None, effort: None, account: None },
+        access: Access::for_chat(TrustStop::Ask),
+        folder: world.project.clone(),
+        system_prompt: "Be brief.".into(),
+        servers: Default::default(),
+        attended: true,
+        resume: None,
+        token: format!("streaming-{runtime}"),
+        records: world.root.clone(),
+    };
+    let mut heard = Listener(Vec::new());
+    Session::open(&ctx, setup).unwrap().turn("Hello.", &mut heard).unwrap();
+    assert_eq!(
+        heard.0,
+        [Event::Delta { text: "Done.".into() }, Event::Text { text: "Done.".into() }]
+    );
 }
