@@ -3,7 +3,7 @@
 
 mod flow;
 mod measure;
-#[expect(dead_code, reason = "shared with the tests, which use the rest")]
+#[expect(unused, reason = "shared with the tests, which use the rest")]
 #[path = "../../tests/e2e/model.rs"]
 mod model;
 mod schedules;

@@ -1,6 +1,5 @@
 //! Timing, and the table that it goes into.
 
-use std::io::Write;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -8,13 +7,12 @@ pub struct Table {
     quick: bool,
 }
 
+#[expect(clippy::print_stdout, reason = "the table is the benchmark's output")]
 impl Table {
     pub fn start(quick: bool) -> Self {
-        writeln!(
-            std::io::stdout(),
+        println!(
             "| Work | Size | dorkos | Peer | Peer's figure | Ratio |\n|---|--:|--:|---|--:|--:|"
-        )
-        .unwrap();
+        );
         Self { quick }
     }
 
@@ -28,8 +26,7 @@ impl Table {
             format!("{name} | {theirs:.1} {unit} | {:.1}x", theirs / ours)
         });
         let digits = if ours < 1.0 { 2 } else { 1 };
-        writeln!(std::io::stdout(), "| {work} | {size} | {ours:.digits$} {unit} | {peer} |")
-            .unwrap();
+        println!("| {work} | {size} | {ours:.digits$} {unit} | {peer} |");
     }
 }
 
@@ -56,6 +53,7 @@ pub fn time_command(mut command: Command) -> f64 {
     })
 }
 
+#[track_caller]
 pub fn wait_until(mut holds: impl FnMut() -> bool) {
     let started = Instant::now();
     while !holds() {

@@ -21,8 +21,14 @@ fn workspace_with(count: usize, cron: fn(usize) -> String) -> Workspace {
         workspace.write(&format!(".dork/tasks/t{index}/SKILL.md"), &text);
     }
     workspace.write("schedules.json", &serde_json::to_string(&schedules).unwrap());
+    // The servers that a sync projects would hold every task until they were approved too.
+    time_command(workspace.command(&["harness", "sync"]));
     time_command(workspace.command(&["approve", "--all"]));
     workspace
+}
+
+fn daemon(workspace: &Workspace, count: usize) -> Running {
+    workspace.start(workspace.command(&[]), &format!("with {count} live schedules"))
 }
 
 fn croner(workspace: &Workspace) -> Running {
@@ -50,7 +56,7 @@ fn burst(table: &Table, count: usize) {
     // Each starts clear of a minute's turn.
     wait_until(|| ms_into_the_minute() < 45_000);
     let workspace = workspace_with(count, |_| "* * * * *".into());
-    let daemon = workspace.daemon();
+    let daemon = daemon(&workspace, count);
     let database = rusqlite::Connection::open(workspace.home().join(".dork/state.db")).unwrap();
     std::thread::sleep(Duration::from_millis(60_000 - ms_into_the_minute() as u64));
     let recorded =
@@ -70,7 +76,7 @@ pub fn schedules(table: &Table) {
         let monthly =
             |index| format!("{} {} {} * *", index % 60, index / 60 % 24, index / 1440 + 10);
         let workspace = workspace_with(count, monthly);
-        let (ours, theirs) = (load(|| workspace.daemon()), load(|| croner(&workspace)));
+        let (ours, theirs) = (load(|| daemon(&workspace, count)), load(|| croner(&workspace)));
         table.row("Schedules, load", count, "ms", ours[0], Some(("croner", theirs[0])));
         table.row("Schedules, memory", count, "MiB", ours[1], Some(("croner", theirs[1])));
     }

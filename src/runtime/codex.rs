@@ -105,13 +105,16 @@ pub(super) fn start(command: &mut Command, setup: &Setup) -> Codex {
     }
 }
 
-/// The sandbox keeps git's folder read-only. A task that may run git gets what a commit writes;
-/// in a worktree that leaves out the repository's hooks and config.
+/// The sandbox keeps git's folder read-only. In a worktree, a task that may run git gets what a commit
+/// writes. Elsewhere that would take in the repository's hooks and config, which are a way out.
 fn git_folders(setup: &Setup) -> Vec<std::path::PathBuf> {
     let writes_with_git = access::commands_in(&setup.access.allowed_tools).any(|(command, _)| {
         ["git", "git add", "git commit"].contains(&command) || command.starts_with("git commit ")
     });
-    let Some(checkout) = Checkout::of(&setup.folder).ok().flatten().filter(|_| writes_with_git)
+    let Some(checkout) = Checkout::of(&setup.folder)
+        .ok()
+        .flatten()
+        .filter(|checkout| writes_with_git && checkout.git_dir != checkout.common_dir)
     else {
         return Vec::new();
     };
