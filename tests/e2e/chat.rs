@@ -4,22 +4,28 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Stdio};
+use std::sync::{Arc, Mutex};
 
+use dorkos::agent::{Found, chat};
 use dorkos::context::{Clock, Context, Home};
+use dorkos::policy::Actor;
 use dorkos::runtime::event::{Action, Event, Usage};
 use dorkos::runtime::{Access, Engine, Host, Session, Setup};
 use dorkos::settings::{Environment, Inputs, Settings};
 use dorkos::spec::agent::RuntimeId;
 use dorkos::spec::config::TrustStop;
+use dorkos::store::Store;
+use jiff::Timestamp;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
-use crate::model::{agent_processes, on_every_runtime, project_on, shell_outside_sandbox};
+use crate::model::{agent_processes, on_every_runtime, project_on, shell, shell_outside_sandbox};
 use crate::support::{World, finish, wait_for};
 
 on_every_runtime!(
     an_answer_arrives_in_pieces_before_it_is_whole,
     a_chat_asks_first,
+    autonomy_needs_a_yes_once_and_then_never_asks,
     a_chat_stays_warm_takes_edits_and_resumes,
     a_chat_reports_a_rejected_key,
     ctrl_c_ends_what_a_chat_started
@@ -87,6 +93,45 @@ fn a_chat_asks_first(runtime: RuntimeId) {
     assert_eq!(agent_processes(&world), [""; 0]);
 }
 
+fn autonomy_needs_a_yes_once_and_then_never_asks(runtime: RuntimeId) {
+    let replies =
+        json!([shell(runtime, "git config --file ../outside a.b c"), {"text": "Made it."}]);
+    let (mut world, _model) = project_on(runtime, replies);
+    // Claude Code refuses this level to root, unless it is told that it is in a sandbox.
+    world.set_env("IS_SANDBOX", "1");
+    world.ok(&["config", "set", "runtimes.environment.inherit.claudeCode", r#"["IS_SANDBOX"]"#]);
+    world.run(&["chat", "--trust", "autonomy"]).exits(1).says("acknowledge-autonomy");
+    world.ok(&["config", "acknowledge-autonomy"]);
+    let mut chat = Chat::open(&world, &["--trust", "autonomy"]);
+    chat.say("Make one.", "Made it.\n");
+    assert!(!chat.end().contains("Allow") && world.path("../outside").exists());
+}
+
+#[test]
+fn an_agent_is_let_go_when_it_is_least_recently_used_or_quiet_for_five_minutes() {
+    let (world, _model) = project_on(RuntimeId::ClaudeCode, json!([]));
+    world.ok(&["config", "set", "runtimes.claudeCode.maxWarmProcesses", "2"]);
+    let time = Arc::new(Mutex::new(Timestamp::now()));
+    let read = Arc::clone(&time);
+    let ctx = context(&world, Clock(Arc::new(move || *read.lock().unwrap())));
+    let pass = |seconds| *time.lock().unwrap() += jiff::SignedDuration::from_secs(seconds);
+    let (store, agent) = (Store::open(&ctx).unwrap(), Found::at(&ctx, &world.project));
+    let begin =
+        || chat::Chat::begin(&ctx, &store, Actor::Person, &agent, &Default::default(), None);
+    let mut chats = [(); 3].map(|()| begin().unwrap());
+    for index in [0, 1, 0, 2] {
+        pass(1);
+        chats[index].send("Hello.", &mut Listener(Vec::new())).unwrap();
+    }
+    for (seconds, warm) in [(0, [true, false, true]), (299, [false, false, true]), (1, [false; 3])]
+    {
+        pass(seconds);
+        chats.iter_mut().for_each(|chat| chat.rest().unwrap());
+        assert_eq!(chats.each_ref().map(chat::Chat::is_warm), warm);
+    }
+    assert_eq!(agent_processes(&world), [""; 0]);
+}
+
 fn a_chat_stays_warm_takes_edits_and_resumes(runtime: RuntimeId) {
     let replies = ["ONE", "TWO", "THREE", "FOUR"].map(|n| json!({"text": format!("ANSWER-{n}")}));
     let (world, model) = project_on(runtime, json!(replies));
@@ -136,6 +181,18 @@ fn ctrl_c_ends_what_a_chat_started(runtime: RuntimeId) {
     assert_eq!(agent_processes(&world), [""; 0]);
 }
 
+fn context(world: &World, clock: Clock) -> Context {
+    let env: Environment = world.env.iter().map(|(name, value)| (&**name, &**value)).collect();
+    let home = Home::locate(&env).unwrap();
+    Context {
+        settings: Settings::load(&home, Inputs { env, ..Inputs::default() }).unwrap().into(),
+        home,
+        clock,
+        program: Path::new(env!("CARGO_BIN_EXE_dorkos")).into(),
+        is_daemon: false,
+    }
+}
+
 /// Keeps what the agent says.
 struct Listener(Vec<Event>);
 
@@ -160,15 +217,7 @@ impl Host for Listener {
 /// Through the library, since a streamed answer and a whole one look the same on the screen.
 fn an_answer_arrives_in_pieces_before_it_is_whole(runtime: RuntimeId) {
     let (world, _model) = project_on(runtime, json!([]));
-    let env: Environment = world.env.iter().map(|(name, value)| (&**name, &**value)).collect();
-    let home = Home::locate(&env).unwrap();
-    let ctx = Context {
-        settings: Settings::load(&home, Inputs { env, ..Inputs::default() }).unwrap().into(),
-        home,
-        clock: Clock::system(),
-        program: Path::new(env!("CARGO_BIN_EXE_dorkos")).into(),
-        is_daemon: false,
-    };
+    let ctx = context(&world, Clock::system());
     let setup = Setup {
         engine: Engine { runtime, model: None, effort: None, account: None },
         access: Access::for_chat(TrustStop::Ask),

@@ -186,10 +186,16 @@ pub fn shell_outside_sandbox(runtime: RuntimeId, command: &str) -> Value {
 
 /// A reply that calls a tool of `dorkos mcp`.
 pub fn own_tool(runtime: RuntimeId, tool: &str, input: Value) -> Value {
+    mcp_tool(runtime, "dorkos", tool, input)
+}
+
+pub fn mcp_tool(runtime: RuntimeId, server: &str, tool: &str, input: Value) -> Value {
     match runtime {
-        RuntimeId::ClaudeCode => json!({"tool": format!("mcp__dorkos__{tool}"), "input": input}),
-        RuntimeId::Codex => json!({"tool": tool, "namespace": "mcp__dorkos", "input": input}),
-        RuntimeId::OpenCode => json!({"tool": format!("dorkos_{tool}"), "input": input}),
+        RuntimeId::ClaudeCode => json!({"tool": format!("mcp__{server}__{tool}"), "input": input}),
+        RuntimeId::Codex => {
+            json!({"tool": tool, "namespace": format!("mcp__{server}"), "input": input})
+        }
+        RuntimeId::OpenCode => json!({"tool": format!("{server}_{tool}"), "input": input}),
     }
 }
 

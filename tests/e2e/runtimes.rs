@@ -4,8 +4,8 @@ use dorkos::spec::agent::RuntimeId;
 use serde_json::{Value, json};
 
 use crate::model::{
-    Model, agent_processes, ended_run, on_every_runtime, own_tool, project_on, shell,
-    shell_outside_sandbox, system_text,
+    Model, agent_processes, ended_run, installed, mcp_tool, on_every_runtime, own_tool, project_on,
+    shell, shell_outside_sandbox, system_text,
 };
 use crate::support::{World, wait_for};
 
@@ -22,6 +22,7 @@ on_every_runtime!(
     a_resumed_run_in_a_new_worktree_works_there_and_notices_refusals,
     a_spent_quota_pauses,
     disallowed_tools_win_over_allowed_ones,
+    a_run_gets_its_model_and_the_shared_servers,
 );
 
 fn approved(runtime: RuntimeId, keys: &str, replies: Value) -> (World, Model) {
@@ -266,4 +267,29 @@ fn the_agents_model_and_effort_reach_the_request() {
         assert!(request["model"].as_str().unwrap().contains(name), "{}", request["model"]);
         assert_eq!(request.pointer(effort), Some(&json!("low")), "{runtime}");
     }
+}
+
+fn a_run_gets_its_model_and_the_shared_servers(runtime: RuntimeId) {
+    let name = if runtime == RuntimeId::OpenCode { "mock/m" } else { "chosen-model" };
+    let call = mcp_tool(runtime, "shared", "echo", json!({ "message": "PING" }));
+    let (world, model) = approved(runtime, &format!("model: {name}"), json!([call]));
+    allow(&world, "mcp__shared");
+    let server = installed(".bin/mcp-server-everything");
+    world.ok(&["mcp", "add", "shared", "--", server.to_str().unwrap()]);
+    run_ends(&world, "completed", "");
+    let request = model.requests_with("Echo: PING").pop().expect("the server answers");
+    assert_eq!(request["model"], name.trim_start_matches("mock/"));
+}
+
+#[test]
+fn a_run_on_an_account_never_bills_the_key_in_its_place() {
+    let (world, model) = approved(RuntimeId::ClaudeCode, "account: work", json!([]));
+    let folder = world.root.join("home/.claude-work");
+    std::fs::create_dir(&folder).unwrap();
+    let accounts = json!([{ "id": "work", "path": folder }]).to_string();
+    world.ok(&["config", "set", "runtimes.claudeCode.accounts", &accounts]);
+    let run = run_ends(&world, "failed", "");
+    assert!(run["account"].as_str().unwrap().contains(".claude-work"), "{run}");
+    assert_eq!(model.requests_with("Do job."), [Value::Null; 0]);
+    assert_eq!(world.task("job")["state"], "paused");
 }
