@@ -32,7 +32,7 @@ fn registry() -> String {
 fn commits_its_report_away_from_the_checkout(runtime: RuntimeId, write_report: Value) {
     let mut world = World::example("nightly-audit");
     let replies = json!([
-        shell(runtime, "npm audit --cache .npm-cache"),
+        shell(runtime, "npm audit --cache node_modules/.cache/npm"),
         write_report,
         shell(runtime, "git add AUDIT.md"),
         shell(runtime, "git commit -m \"Report on dependencies\""),
