@@ -110,6 +110,16 @@ impl Diagnostic {
 #[derive(Debug)]
 pub struct Invalid(pub Vec<Diagnostic>);
 
+impl Invalid {
+    /// Each error with its advice, for text that was never saved and so has no lines to show.
+    pub fn without_places(&self) -> String {
+        let errors = self.0.iter().filter(|found| found.is_error()).map(|found| {
+            format!("{} ({})", found.message, found.help.as_deref().unwrap_or_default())
+        });
+        errors.collect::<Vec<_>>().join("; ")
+    }
+}
+
 impl fmt::Display for Invalid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let errors: Vec<_> =

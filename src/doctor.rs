@@ -14,6 +14,7 @@ use crate::runtime::persona::Persona;
 use crate::runtime::process::{Process, Read};
 use crate::runtime::{self, environment};
 use crate::service::Manager;
+use crate::settings::Environment;
 use crate::spec::agent::RuntimeId;
 use crate::spec::task::EngineChoice;
 use crate::spec::words;
@@ -121,17 +122,21 @@ pub fn examine(workspace: &Workspace<'_>, daemon_runs: bool) -> Result<Vec<Check
     Ok(checks)
 }
 
+/// The environment of a run that makes no choice but its runtime.
+fn run_environment(ctx: &Context, runtime: RuntimeId) -> Result<Environment> {
+    let choice = EngineChoice { runtime: Some(runtime), ..EngineChoice::default() };
+    Ok(environment::for_agent(ctx, &Persona::default().engine(ctx, &choice)?, [].iter()))
+}
+
 /// What a CLI prints, in the environment that a run would have.
 fn ask_cli(ctx: &Context, runtime: RuntimeId, args: &[&str]) -> Result<String, String> {
     let ask = || {
-        let engine = Persona::default()
-            .engine(ctx, &EngineChoice { runtime: Some(runtime), ..EngineChoice::default() })?;
         let (mut command, token) =
             (Command::new(runtime::locate(ctx, runtime)?), ulid::Ulid::generate().to_string());
         command
             .args(args)
             .env_clear()
-            .envs(environment::for_agent(ctx, &engine, [].iter()).iter())
+            .envs(run_environment(ctx, runtime)?.iter())
             .env(RUN_TOKEN, &token);
         command.current_dir("/").stderr(std::process::Stdio::null());
         let (mut process, mut said, started) =
@@ -156,10 +161,7 @@ fn ask_cli(ctx: &Context, runtime: RuntimeId, args: &[&str]) -> Result<String, S
 
 /// Whether there are credentials. Only a run shows whether they are still good.
 fn login(ctx: &Context, runtime: RuntimeId) -> Result<String, String> {
-    let engine = Persona::default()
-        .engine(ctx, &EngineChoice { runtime: Some(runtime), ..EngineChoice::default() })
-        .map_err(|error| error.to_string())?;
-    let env = environment::for_agent(ctx, &engine, [].iter());
+    let env = run_environment(ctx, runtime).map_err(|error| error.to_string())?;
     let account = environment::account_in_use(runtime, &env);
     let (is_signed_in, sign_in) = match runtime {
         RuntimeId::ClaudeCode => {

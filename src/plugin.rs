@@ -341,7 +341,7 @@ fn identify(folder: &Path, place: &Path) -> Result<(String, Option<String>)> {
         ),
     };
     // Its name starts every name that it projects, so it must not reach into another's.
-    if name.is_empty() || name.len() > 64 || name != text::slug(&name) {
+    if name.len() > 64 || !text::is_slug(&name) {
         refuse!(
             "`{name}` cannot be a plugin's name; use up to 64 lower-case letters, digits and single hyphens"
         );

@@ -36,6 +36,10 @@ pub fn slug(text: &str) -> String {
     words.collect::<Vec<_>>().join("-").to_ascii_lowercase()
 }
 
+pub fn is_slug(name: &str) -> bool {
+    !name.is_empty() && name == slug(name)
+}
+
 /// A unified diff without file headers.
 pub fn diff(before: &str, after: &str) -> String {
     let diff = similar::TextDiff::from_lines(before, after);

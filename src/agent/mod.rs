@@ -120,7 +120,7 @@ pub fn create(
     folder: Option<&Path>,
     changes: &Changes,
 ) -> Result<PathBuf> {
-    if name.is_empty() || name != text::slug(name) {
+    if !text::is_slug(name) {
         refuse!(
             "`{name}` cannot be an agent's name; use lower-case letters, digits and single hyphens"
         );

@@ -33,31 +33,35 @@ pub struct Engine {
     pub account: Option<PathBuf>,
 }
 
+pub fn is_enabled(ctx: &Context, runtime: RuntimeId) -> bool {
+    let all = &ctx.config().runtimes;
+    match runtime {
+        RuntimeId::ClaudeCode => true,
+        RuntimeId::Codex => all.codex.enabled,
+        RuntimeId::OpenCode => all.opencode.enabled,
+    }
+}
+
 /// The program of a runtime, or a sentence on how to get it.
 pub fn locate(ctx: &Context, runtime: RuntimeId) -> Result<PathBuf> {
     let all = &ctx.config().runtimes;
-    let (title, program, package, block, path, enabled) = match runtime {
+    let (title, program, package, block, path) = match runtime {
         RuntimeId::ClaudeCode => (
             "Claude Code",
             "claude",
             "@anthropic-ai/claude-code",
             "claudeCode",
             &all.claude_code.binary_path,
-            true,
         ),
-        RuntimeId::Codex => {
-            ("Codex", "codex", "@openai/codex", "codex", &all.codex.binary_path, all.codex.enabled)
+        RuntimeId::Codex => ("Codex", "codex", "@openai/codex", "codex", &all.codex.binary_path),
+        RuntimeId::OpenCode => {
+            ("OpenCode", "opencode", "opencode-ai", "opencode", &all.opencode.binary_path)
         }
-        RuntimeId::OpenCode => (
-            "OpenCode",
-            "opencode",
-            "opencode-ai",
-            "opencode",
-            &all.opencode.binary_path,
-            all.opencode.enabled,
-        ),
     };
-    ensure!(enabled, "{title} is switched off; set runtimes.{block}.enabled to true");
+    ensure!(
+        is_enabled(ctx, runtime),
+        "{title} is switched off; set runtimes.{block}.enabled to true"
+    );
     match path {
         Some(path) => which::which_in(ctx.env().expand(path), ctx.env().get("PATH"), ctx.home.root())
             .ok()

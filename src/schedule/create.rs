@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{Plan, Task};
 use crate::context::Context;
-use crate::diagnostic::{Invalid, refuse};
+use crate::diagnostic::refuse;
 use crate::policy::approval::{self, Verdict};
 use crate::policy::{Actor, View};
 use crate::source::files::{self, Mode};
@@ -32,7 +32,7 @@ pub fn create(
     draft: &Draft,
 ) -> Result<Task> {
     let name = &draft.name;
-    if name.is_empty() || name.len() > 64 || *name != text::slug(name) {
+    if name.len() > 64 || !text::is_slug(name) {
         refuse!(
             "`{name}` cannot be a task's name; use up to 64 lower-case letters, digits and single hyphens"
         );
@@ -52,11 +52,8 @@ pub fn create(
         &json!({ "name": name, "description": draft.description, "allowed-tools": tools }),
     );
     let text = format!("---\n{keys}schedule:\n{schedule}---\n\n{}\n", draft.prompt.trim());
-    if let Err(Invalid(faults)) = spec::load(FileKind::Skill, &path, &text).into_result() {
-        let faults = faults.iter().filter(|fault| fault.is_error()).map(|fault| {
-            format!("{} ({})", fault.message, fault.help.as_deref().unwrap_or_default())
-        });
-        refuse!("nothing was created: {}", faults.collect::<Vec<_>>().join("; "));
+    if let Err(invalid) = spec::load(FileKind::Skill, &path, &text).into_result() {
+        refuse!("nothing was created: {}", invalid.without_places());
     }
     if scope.path(file.parent()).symlink_metadata().is_ok() {
         refuse!(

@@ -292,10 +292,9 @@ impl<'a> Judge<'a> {
                 lacks_git.then(|| "`workspace: worktree` needs a project under git".into())
             })
             .or_else(|| {
-                let (runtime, all) = (task.runtime?, &self.ctx.config().runtimes);
-                let is_off = (runtime == RuntimeId::Codex && !all.codex.enabled)
-                    || (runtime == RuntimeId::OpenCode && !all.opencode.enabled);
-                is_off.then(|| format!("runtimes.{runtime}.enabled is false"))
+                let off =
+                    task.runtime.filter(|runtime| !crate::runtime::is_enabled(self.ctx, *runtime));
+                off.map(|runtime| format!("runtimes.{runtime}.enabled is false"))
             });
         fault
             .map(|fault| (State::Invalid, fault))

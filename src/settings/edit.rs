@@ -89,10 +89,7 @@ pub fn change(home: &Home, change: impl FnOnce(&mut JsonFile) -> Result<()>) -> 
         if let Err(invalid) = super::check(&path, &after).into_result() {
             // A fault that was there before has a line to show; one in the new value has none.
             super::check(&path, before).into_result()?;
-            let errors = invalid.0.iter().filter(|found| found.is_error()).map(|found| {
-                format!("{} ({})", found.message, found.help.as_deref().unwrap_or_default())
-            });
-            refuse!("nothing was changed: {}", errors.collect::<Vec<_>>().join("; "));
+            refuse!("nothing was changed: {}", invalid.without_places());
         }
         Ok(after)
     })

@@ -141,8 +141,8 @@ impl<'a> Adoption<'a> {
                     .symlink_metadata()
                     .ok()
                     .map(|_| source.clone()));
-                let files = self.content_of(&folder)?.into_keys().collect::<Vec<_>>();
-                if files.iter().any(|file| {
+                let content = self.content_of(&folder)?;
+                if content.keys().any(|file| {
                     self.stays_for_git(&folder.join(file), &source.join(file), rival.is_none())
                 }) {
                     continue;
@@ -155,7 +155,7 @@ impl<'a> Adoption<'a> {
                     Some(rival) if files::resolve(&site.path(&rival)) == site.path(&folder) => {
                         self.leave(&folder, format!("{rival} is a link to it"))
                     }
-                    Some(rival) if self.content_of(&rival)? == self.content_of(&folder)? => {
+                    Some(rival) if self.content_of(&rival)? == content => {
                         self.retired.push((folder, source))
                     }
                     Some(rival) => self
