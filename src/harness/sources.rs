@@ -93,12 +93,12 @@ impl Sources {
                     }
                     (_, Some(Spec::McpServers(file)), None) => {
                         for (name, server) in &file.mcp_servers {
-                            sources.add_server(name, Ok(server.clone()), &source);
+                            sources.add_server(name, Ok(server.clone()), &source, false);
                         }
                     }
                     (_, Some(Spec::SharedServers(file)), _) => {
                         file.servers.iter().filter(|shared| shared.enabled).for_each(|shared| {
-                            sources.add_server(&shared.name, shared.server(), &source)
+                            sources.add_server(&shared.name, shared.server(), &source, false)
                         });
                     }
                     (_, Some(Spec::Startup(startup)), _) if source == layout::HOOKS => {
@@ -176,9 +176,15 @@ impl Sources {
         self.artifacts.push(Sourced { item: NamedArtifact { kind, name, spec }, source, is_local });
     }
 
-    fn add_server(&mut self, name: &str, server: Result<Server, String>, source: &str) {
+    fn add_server(
+        &mut self,
+        name: &str,
+        server: Result<Server, String>,
+        source: &str,
+        is_local: bool,
+    ) {
         match server {
-            Ok(server) if secret::split_off(&json!(server)).1.is_empty() => self.servers.push(Sourced { item: (name.into(), server), source: source.into(), is_local: false }),
+            Ok(server) if secret::split_off(&json!(server)).1.is_empty() => self.servers.push(Sourced { item: (name.into(), server), source: source.into(), is_local }),
             Ok(_) => self.unused.push((source.into(), format!("`{name}` holds a secret, which is copied to no other file; write `${{NAME}}` in its place"))),
             Err(why) => self.unused.push((source.into(), format!("`{name}`: {why}"))),
         }
@@ -232,11 +238,9 @@ impl Sources {
                     source: source.clone(),
                     is_local: true,
                 }));
-                self.servers.extend(code.servers().map(|item| Sourced {
-                    item,
-                    source: source.clone(),
-                    is_local: true,
-                }));
+                for (name, server) in code.servers() {
+                    self.add_server(&name, Ok(server), &source, true);
+                }
             }
             verdict => self.withheld.push((request, verdict)),
         }

@@ -285,6 +285,11 @@ fn a_server_that_holds_a_secret_or_is_off_is_copied_nowhere() {
     let world = for_three_harnesses();
     world.write(".agents/mcp.json", r#"{"mcpServers": {"a": {"command": "x", "env": {"DB_PASS": "hunter2"}}, "b": {"command": "x", "disabled": true}}}"#);
     world.write(".agents/rules/c.mdc", "Lost.");
+    world.write(
+        ".dork/plugins/kit/.mcp.json",
+        r#"{"d": {"command": "x", "env": {"API_KEY": "hunter2"}}}"#,
+    );
+    world.ok(&["harness", "sync", "--allow-hooks"]).says("`kit__d` holds a secret");
     world.ok(&["harness", "sync"]).says("`a` holds a secret").says("switched off").says("c.mdc");
     assert!(!world.path(".mcp.json").exists() && !world.path(".cursor/mcp.json").exists());
 }
