@@ -27,6 +27,7 @@ pub mod notice;
 pub mod runtime;
 
 // Authority
+pub mod guard;
 pub mod policy;
 
 // Ground

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use crate::context::{Context, Home};
 use crate::diagnostic::refuse;
-use crate::policy::Actor;
-use crate::settings::{Environment, edit};
+use crate::policy::{Actor, Operation, config};
+use crate::settings::Environment;
 use crate::source::files::{self, Mode};
 use crate::source::git::Checkout;
 use crate::source::{Scope, layout, state_folder};
@@ -95,7 +95,7 @@ pub fn add(
     folder: &Path,
     trust: Option<bool>,
 ) -> Result<ProjectEntry> {
-    actor.require_person("register a project")?;
+    actor.require(Operation::ChooseProjects)?;
     let project = scope_at(ctx, folder)?;
     if !project.is_present() {
         bail!(
@@ -121,17 +121,24 @@ pub fn add(
     if ctx.settings.projects().all(|(scope, listed)| {
         scope != project || (listed.trust, &listed.trusted_branch) != (trust, &entry.trusted_branch)
     }) {
-        edit::change(&ctx.home, |file| {
-            file.remove_items(&["projects"], |listed| is_entry_for(ctx, listed, project.root()));
-            file.push(&["projects"], &json!(entry))
-        })?;
+        config::change(
+            ctx,
+            actor,
+            ["projects", &format!("registered {}", json!(entry))],
+            |file| {
+                file.remove_items(&["projects"], |listed| {
+                    is_entry_for(ctx, listed, project.root())
+                });
+                file.push(&["projects"], &json!(entry))
+            },
+        )?;
     }
     Ok(entry)
 }
 
 /// Unregisters the project with this path or name. Its files stay as they are.
 pub fn remove(ctx: &Context, actor: Actor, path_or_name: &Path) -> Result<PathBuf> {
-    actor.require_person("unregister a project")?;
+    actor.require(Operation::ChooseProjects)?;
     ctx.settings.require_valid()?;
     let by_path = files::resolve(&std::path::absolute(path_or_name)?);
     let registered: BTreeSet<_> = ctx.settings.projects().map(|(scope, _)| scope).collect();
@@ -146,10 +153,15 @@ pub fn remove(ctx: &Context, actor: Actor, path_or_name: &Path) -> Result<PathBu
         ),
         _ => refuse!("several projects are called {}; give the path", path_or_name.display()),
     };
-    edit::change(&ctx.home, |file| {
-        file.remove_items(&["projects"], |listed| is_entry_for(ctx, listed, &root));
-        Ok(())
-    })?;
+    config::change(
+        ctx,
+        actor,
+        ["projects", &format!("unregistered {}", root.display())],
+        |file| {
+            file.remove_items(&["projects"], |listed| is_entry_for(ctx, listed, &root));
+            Ok(())
+        },
+    )?;
     Ok(root)
 }
 

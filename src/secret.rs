@@ -67,7 +67,7 @@ fn is_plain(value: &str) -> bool {
 }
 
 /// Where secrets stand in `NAME=value`, `--name:value`, `--name value`, JSON and URLs.
-fn spans(text: &str) -> Vec<Range<usize>> {
+fn spans(text: &str, by_name: bool) -> Vec<Range<usize>> {
     let mut found = Vec::new();
     let mut at = 0;
     while let Some(start) = text[at..].find(is_name_char).map(|offset| at + offset) {
@@ -84,7 +84,7 @@ fn spans(text: &str) -> Vec<Range<usize>> {
                     .rfind('@')
                     .map(|end| 3 + authority[..end].find(':').map_or(0, |colon| colon + 1)..3 + end)
             }
-            None if is_secret_name(name) => value_after(rest, name.starts_with('-')),
+            None if by_name && is_secret_name(name) => value_after(rest, name.starts_with('-')),
             None => None,
         };
         if let Some(value) = value.filter(|value| is_plain(&rest[value.clone()])) {
@@ -103,6 +103,8 @@ fn value_after(rest: &str, is_flag: bool) -> Option<Range<usize>> {
         None if is_flag => rest.trim_start_matches(quoting).strip_prefix([' ', ','])?.trim_start(),
         None => return None,
     };
+    // In a list by mistake, it is a secret all the same.
+    let value = value.strip_prefix('[').filter(|item| item.starts_with(quoting)).unwrap_or(value);
     let is_quoted = value.starts_with(quoting);
     let value = value.trim_start_matches(quoting);
     let value = ["Bearer ", "Basic ", "token "]
@@ -119,23 +121,59 @@ fn value_after(rest: &str, is_flag: bool) -> Option<Range<usize>> {
 
 /// Stars out the secrets in some text, keeping every column in place.
 pub fn mask_assignments(text: &str) -> String {
-    mask_spans(text, |_| true)
+    mask_spans(text, true, |_| true)
 }
 
 /// The same for text that a person is to approve. Only what cannot be a command is masked, or a
 /// command could be hidden from them by dressing it as a secret.
 pub fn mask_for_review(text: &str) -> String {
-    mask_spans(text, |value| {
+    mask_spans(text, true, |value| {
         value.chars().all(|c| c.is_ascii_alphanumeric() || "_-./+=~@:%".contains(c))
     })
 }
 
-fn mask_spans(text: &str, may_mask: impl Fn(&str) -> bool) -> String {
+fn mask_spans(text: &str, by_name: bool, may_mask: impl Fn(&str) -> bool) -> String {
     let mut masked = text.to_owned();
-    for span in spans(text).into_iter().rev().filter(|span| may_mask(&text[span.clone()])) {
+    for span in spans(text, by_name).into_iter().rev().filter(|span| may_mask(&text[span.clone()]))
+    {
         masked.replace_range(span.clone(), &"*".repeat(text[span].chars().count()));
     }
     masked
+}
+
+/// The values that we know to be secrets, which are found wherever they turn up.
+#[derive(Debug, Clone, Default)]
+pub struct Known(Vec<String>);
+
+impl Known {
+    /// A shorter value would be found in innocent words.
+    const SHORTEST: usize = 8;
+
+    pub fn of_variables<'a>(variables: impl Iterator<Item = (&'a str, &'a str)>) -> Self {
+        let mut known = Self::default();
+        // A path, as in SSH_AUTH_SOCK's kin, says where a secret is kept and is none itself.
+        known.extend(
+            variables
+                .filter(|(name, value)| is_secret_name(name) && !value.starts_with('/'))
+                .map(|(_, value)| value.to_owned()),
+        );
+        known
+    }
+
+    pub fn extend(&mut self, values: impl IntoIterator<Item = String>) {
+        self.0.extend(values.into_iter().filter(|value| value.len() >= Self::SHORTEST));
+    }
+
+    /// Hides these, and whatever is a key by its looks. For our own sentences, where `token:` may end a task's name.
+    pub fn hide_values(&self, text: &str) -> String {
+        let text = self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, MASK));
+        mask_spans(&text, false, |_| true)
+    }
+
+    /// Also hides what follows a secret's name. For commands, and what they print.
+    pub fn hide_all(&self, text: &str) -> String {
+        mask_assignments(&self.hide_values(text))
+    }
 }
 
 /// The definition of a server or hook with its secrets masked, and those secrets.
@@ -170,7 +208,7 @@ fn mask_value(value: &mut Value, is_named_secret: bool, secrets: &mut Vec<String
             let found = if is_named_secret && is_plain(text) {
                 std::iter::once(0..text.len()).collect()
             } else {
-                spans(text)
+                spans(text, true)
             };
             for span in found.into_iter().rev() {
                 secrets.push(text[span.clone()].to_owned());

@@ -5,19 +5,20 @@ use serde_json::{Value, json};
 
 use crate::context::Context;
 use crate::diagnostic::{Diagnostic, refuse};
-use crate::policy::Actor;
+use crate::policy::{Actor, Operation, audit};
 use crate::source::files::{self, Mode};
 use crate::source::json_edit::JsonFile;
 use crate::source::{layout, state_folder};
 use crate::spec::mcp::Server;
 use crate::spec::{self, FileKind};
+use crate::store::Store;
 
 /// Returns the server's warnings, which never stop it from being added.
 pub fn add(ctx: &Context, actor: Actor, name: &str, server: &Server) -> Result<Vec<Diagnostic>> {
     let mut connection = json!({ "transport": server.transport });
     spec::json::merge(&mut connection, &json!(Server { transport: None, ..server.clone() }));
     let entry = json!({ "name": name, "enabled": true, "connection": connection, "addedAt": format!("{:.0}", ctx.now()) });
-    change(ctx, actor, |file| {
+    change(ctx, actor, name, "added", |file| {
         if has(file, name) {
             refuse!(
                 "there is already a shared server `{name}`; `dorkos mcp remove {name}` takes it away"
@@ -41,16 +42,19 @@ pub fn remove(ctx: &Context, actor: Actor, name: &str) -> Result<()> {
         file.remove_items(&["servers"], is_named);
         Ok(())
     };
-    change(ctx, actor, remove).map(drop)
+    change(ctx, actor, name, "removed", remove).map(drop)
 }
 
 fn change(
     ctx: &Context,
     actor: Actor,
+    name: &str,
+    done: &str,
     change: impl FnOnce(&mut JsonFile) -> Result<()>,
 ) -> Result<Vec<Diagnostic>> {
     const EMPTY: &str = "{\n  \"$schema\": \"../schemas/global-servers.schema.json\",\n  \"version\": 1,\n  \"servers\": []\n}\n";
-    actor.require_person("change the MCP servers that every agent gets")?;
+    actor.require(Operation::ChangeSharedServers)?;
+    let store = Store::open(ctx)?;
     ctx.home.private_folder("mcp")?;
     state_folder::refresh_schemas(&ctx.home.scope())?;
     let (path, mut warnings) = (ctx.home.root().join(layout::SHARED_SERVERS), Vec::new());
@@ -65,5 +69,13 @@ fn change(
         warnings.extend(loaded.diagnostics.iter().filter(|found| !known.contains(found)).cloned());
         Ok(loaded.into_result().map(|_| file.text())?)
     })?;
+    audit::append_for(
+        ctx,
+        &store,
+        actor,
+        audit::Kind::Setting,
+        &format!("shared MCP server {name}"),
+        done,
+    )?;
     Ok(warnings)
 }

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context as _, Result, bail};
 
 use crate::context::Context;
-use crate::policy::Actor;
+use crate::policy::{Actor, Operation};
 use crate::source::files::{self, Mode};
 
 const UNIT: &str = "dorkos.service";
@@ -133,7 +133,7 @@ impl Manager {
 
     /// Writes the file and starts the service. The inner result says whether it started.
     pub fn install(self, ctx: &Context, actor: Actor) -> Result<(PathBuf, Result<()>)> {
-        actor.require_person("install the service")?;
+        actor.require(Operation::ChangeService)?;
         let file = self.own_file(ctx)?;
         files::write(&file, Mode::Shared, &self.definition(ctx))?;
         let started = match self {
@@ -151,7 +151,7 @@ impl Manager {
 
     /// Stops the service and removes its file. The result says whether it could be stopped.
     pub fn uninstall(self, ctx: &Context, actor: Actor) -> Result<Result<()>> {
-        actor.require_person("uninstall the service")?;
+        actor.require(Operation::ChangeService)?;
         let file = self.own_file(ctx)?;
         let stopped = match self {
             _ if !file.exists() => Ok(()),

@@ -2,6 +2,7 @@
 //! starts this with no network.
 
 mod flow;
+mod guard;
 mod measure;
 #[expect(unused, reason = "shared with the tests, which use the rest")]
 #[path = "../../tests/e2e/model.rs"]
@@ -27,6 +28,7 @@ fn main() {
         ("sync", sync::sync as fn(&Table)),
         ("validate", sync::validate),
         ("watch", watch::watch),
+        ("guard", guard::guard),
         ("flow", flow::next),
         ("schedules", schedules::schedules),
         ("turns", turns::turns),

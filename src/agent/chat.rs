@@ -10,8 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Found;
 use crate::context::Context;
-use crate::diagnostic::refuse;
-use crate::policy::Actor;
+use crate::policy::{Actor, Identity, Operation, audit, trust};
 use crate::runtime::{Access, Details, Ending, Engine, Host, Session, Setup, process, prompt};
 use crate::spec::agent::RuntimeId;
 use crate::spec::config::TrustStop;
@@ -62,13 +61,6 @@ pub fn list(store: &Store, folder: Option<&Path>) -> Result<Vec<Listed>> {
     Ok(rows.into_iter().flatten().filter(|chat| chat.record.last_turn.is_some()).collect())
 }
 
-/// The folder of the agent whose chat has this token.
-pub fn folder_by_token(store: &Store, token: &str) -> Result<Option<PathBuf>> {
-    store.row("SELECT folder FROM chats WHERE token = ?", [token], |row| {
-        row.get::<_, String>(0).map(Into::into)
-    })
-}
-
 pub struct Chat<'a> {
     ctx: &'a Context,
     store: &'a Store,
@@ -90,10 +82,13 @@ impl<'a> Chat<'a> {
         choice: &EngineChoice,
         stop: Option<TrustStop>,
     ) -> Result<Self> {
-        actor.require_person("start a chat, since whoever does answers its questions")?;
+        actor.require(Operation::Chat)?;
         let engine = agent.persona()?.engine(ctx, choice)?;
         crate::runtime::locate(ctx, engine.runtime)?;
-        let stop = checked(ctx, stop)?.unwrap_or_else(|| default_stop(ctx, agent, engine.runtime));
+        let stop = stop.map(|stop| trust::checked(ctx, stop, engine.runtime)).transpose()?;
+        let stop = stop
+            .or_else(|| trust::default_stop(ctx, agent.agent(), engine.runtime))
+            .unwrap_or(TrustStop::Ask);
         store.change(
             "INSERT INTO chats (folder, used_at) VALUES (?, ?)",
             params![agent.folder.to_string_lossy(), Millis(ctx.now())],
@@ -114,9 +109,10 @@ impl<'a> Chat<'a> {
         chat: Listed,
         stop: Option<TrustStop>,
     ) -> Result<Self> {
-        actor.require_person("resume a chat, since whoever does answers its questions")?;
-        let record =
-            Record { stop: checked(ctx, stop)?.unwrap_or(chat.record.stop), ..chat.record };
+        actor.require(Operation::Chat)?;
+        let stop =
+            stop.map(|stop| trust::checked(ctx, stop, chat.record.engine.runtime)).transpose()?;
+        let record = Record { stop: stop.unwrap_or(chat.record.stop), ..chat.record };
         Self::hold(ctx, store, chat.id, chat.folder, record)
     }
 
@@ -131,7 +127,24 @@ impl<'a> Chat<'a> {
         lock.try_lock().map_err(|_| anyhow!("chat {id} is open in another terminal"))?;
         let left_over: Option<Option<String>> =
             store.row("SELECT token FROM chats WHERE id = ?", [id], |row| row.get(0))?;
-        left_over.flatten().iter().for_each(|token| process::end_marked(token));
+        if let Some(token) = left_over.flatten() {
+            process::end_marked(&token);
+            Identity::retire(store, &token)?;
+        }
+        let opened = format!(
+            "opened in {} on {}, at trust `{}`",
+            folder.display(),
+            record.engine.runtime,
+            record.stop
+        );
+        audit::append_for(
+            ctx,
+            store,
+            Actor::Person,
+            audit::Kind::Run,
+            &format!("chat {id}"),
+            &opened,
+        )?;
         let token = ulid::Ulid::generate().to_string();
         store.change("UPDATE chats SET token = ?, is_warm = 0 WHERE id = ?", params![token, id])?;
         Ok(Self { ctx, store, id, record, folder, token, warm: None, _lock: lock })
@@ -152,6 +165,7 @@ impl<'a> Chat<'a> {
             Some(session) => session,
             None => {
                 drop(warm);
+                persona.identity(format!("chat {}", self.id)).register(self.store, &self.token)?;
                 let setup = Setup {
                     engine: engine.clone(),
                     access: Access::for_chat(self.record.stop),
@@ -213,38 +227,8 @@ impl<'a> Chat<'a> {
 impl Drop for Chat<'_> {
     fn drop(&mut self) {
         self.warm = None;
+        let _ = Identity::retire(self.store, &self.token);
         let _ =
             self.store.change("UPDATE chats SET is_warm = 0, token = NULL WHERE id = ?", [self.id]);
     }
-}
-
-fn is_acknowledged(ctx: &Context) -> bool {
-    ctx.config().ui.autonomy_acknowledged_at.is_some()
-}
-
-fn checked(ctx: &Context, stop: Option<TrustStop>) -> Result<Option<TrustStop>> {
-    if stop == Some(TrustStop::Autonomy) && !is_acknowledged(ctx) {
-        refuse!(
-            "Full autonomy needs your confirmation first; run `dorkos config acknowledge-autonomy`"
-        );
-    }
-    Ok(stop)
-}
-
-/// The agent's own stop, else the runtime's, else the shared one.
-fn default_stop(ctx: &Context, agent: &Found, runtime: RuntimeId) -> TrustStop {
-    let runtimes = &ctx.config().runtimes;
-    let of_runtime = match runtime {
-        RuntimeId::ClaudeCode => runtimes.claude_code.default_trust_stop,
-        RuntimeId::Codex => runtimes.codex.default_trust_stop,
-        RuntimeId::OpenCode => runtimes.opencode.default_trust_stop,
-    };
-    let counts = |stop: &TrustStop| *stop != TrustStop::Autonomy || is_acknowledged(ctx);
-    let of_person =
-        of_runtime.or(runtimes.default_trust_stop).filter(counts).unwrap_or(TrustStop::Ask);
-    // No file gives itself the never-ask level.
-    agent
-        .agent()
-        .and_then(|agent| agent.permissions.files_and_commands)
-        .map_or(of_person, |own| own.min(of_person.max(TrustStop::Act)))
 }

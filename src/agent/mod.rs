@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 
 use crate::context::Context;
 use crate::diagnostic::refuse;
-use crate::policy::Actor;
+use crate::policy::{Actor, Operation, audit};
 use crate::runtime::persona::Persona;
 use crate::runtime::traits;
 use crate::source::files::{self, Mode};
@@ -40,10 +40,7 @@ impl Found {
     }
 
     pub fn name(&self) -> String {
-        self.agent().map_or_else(
-            || self.folder.file_name().unwrap_or_default().to_string_lossy().into(),
-            |agent| agent.name.clone(),
-        )
+        crate::runtime::persona::name(self.agent(), &self.folder)
     }
 
     pub fn persona(&self) -> Result<&Persona> {
@@ -176,27 +173,58 @@ pub struct Changes {
     pub boundaries: Option<String>,
 }
 
-pub fn update(actor: Actor, folder: &Path, changes: &Changes) -> Result<()> {
-    let path = folder.join(layout::AGENT);
+impl Changes {
+    pub fn operation(&self) -> Operation {
+        let protected = ["name", "runtime", "model", "effort", "account"];
+        if self.boundaries.is_some() || protected.iter().any(|key| self.keys.contains_key(*key)) {
+            Operation::ChangeBoundaries
+        } else {
+            Operation::ChangePersona
+        }
+    }
+
+    fn names(&self) -> String {
+        let prose = [
+            self.instructions.as_ref().map(|_| "instructions"),
+            self.boundaries.as_ref().map(|_| "boundaries"),
+        ];
+        self.keys
+            .keys()
+            .chain(self.traits.keys())
+            .map(String::as_str)
+            .chain(prose.into_iter().flatten())
+            .collect::<Vec<_>>()
+            .join(", ")
+    }
+}
+
+pub fn update(
+    ctx: &Context,
+    store: &crate::store::Store,
+    actor: Actor,
+    agent: &Found,
+    changes: &Changes,
+) -> Result<()> {
+    let path = agent.folder.join(layout::AGENT);
     save(
         actor,
-        folder,
+        &agent.folder,
         &files::read_text(&path)?.with_context(|| format!("there is no {}", path.display()))?,
         changes,
+    )?;
+    audit::append_for(
+        ctx,
+        store,
+        actor,
+        audit::Kind::Setting,
+        &format!("agent {}", agent.name()),
+        &format!("changed {}", changes.names()),
     )
 }
 
 /// Checks everything first, so that a refusal leaves all three files as they were.
 fn save(actor: Actor, folder: &Path, agent_text: &str, changes: &Changes) -> Result<()> {
-    if changes.boundaries.is_some()
-        || ["name", "runtime", "model", "effort", "account"]
-            .iter()
-            .any(|key| changes.keys.contains_key(*key))
-    {
-        actor.require_person(
-            "change an agent's name, boundaries, runtime, model, effort or account",
-        )?;
-    }
+    actor.require(changes.operation())?;
     let path = folder.join(layout::AGENT);
     let load = |text: &str| spec::load(FileKind::Agent, &path, text).into_result();
     let mut file = JsonFile::parse(agent_text)

@@ -99,7 +99,7 @@ fn trait_level(text: &str) -> Result<(String, u8), &'static str> {
 }
 
 impl ChangeArgs {
-    fn into_changes(self, ctx: &Context) -> Result<Changes> {
+    fn checked(&self, ctx: &Context) -> Result<Changes> {
         // Fails for an account that is not listed.
         let account = self.account.clone().filter(|id| !id.is_empty());
         persona::Persona::default().engine(
@@ -110,27 +110,31 @@ impl ChangeArgs {
                 ..EngineChoice::default()
             },
         )?;
+        Ok(self.to_changes())
+    }
+
+    pub(super) fn to_changes(&self) -> Changes {
         let runtime = self.runtime.map(|runtime| runtime.to_string());
         let given = [
-            ("displayName", self.display_name),
-            ("description", self.description),
-            ("runtime", runtime),
-            ("model", self.model),
-            ("effort", self.effort),
-            ("account", self.account),
+            ("displayName", &self.display_name),
+            ("description", &self.description),
+            ("runtime", &runtime),
+            ("model", &self.model),
+            ("effort", &self.effort),
+            ("account", &self.account),
         ];
         let keys = given.into_iter().filter_map(|(key, text)| {
-            Some((key.to_owned(), json!(Some(text?).filter(|text| !text.is_empty()))))
+            Some((key.to_owned(), json!(Some(text.as_ref()?).filter(|text| !text.is_empty()))))
         });
         let mut traits =
             json!(self.preset.map(Preset::traits)).as_object().cloned().unwrap_or_default();
-        traits.extend(self.traits.into_iter().map(|(name, level)| (name, level.into())));
-        Ok(Changes {
+        traits.extend(self.traits.iter().cloned().map(|(name, level)| (name, level.into())));
+        Changes {
             keys: keys.collect(),
             traits,
-            instructions: self.instructions,
-            boundaries: self.boundaries,
-        })
+            instructions: self.instructions.clone(),
+            boundaries: self.boundaries.clone(),
+        }
     }
 }
 
@@ -233,23 +237,16 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
             {
                 refuse!("there is already an agent `{name}`, in {}", other.folder.display());
             }
-            if path.is_some() {
-                session.actor.require_person("register a project")?;
-            }
-            let folder = agent::create(
-                ctx,
-                session.actor,
-                &name,
-                path.as_deref(),
-                &changes.into_changes(ctx)?,
-            )?;
+
+            let folder =
+                agent::create(ctx, session.actor, &name, path.as_deref(), &changes.checked(ctx)?)?;
             path.map(|_| crate::project::add(ctx, session.actor, &folder, None)).transpose()?;
             show(out, &workspace, &Found::at(ctx, &folder));
         }
         Command::Update { agent, path, changes } => {
-            let folder = pick(&workspace, agent.or(path).as_deref())?.folder;
-            agent::update(session.actor, &folder, &changes.into_changes(ctx)?)?;
-            show(out, &workspace, &Found::at(ctx, &folder));
+            let found = pick(&workspace, agent.or(path).as_deref())?;
+            agent::update(ctx, &workspace.store, session.actor, &found, &changes.checked(ctx)?)?;
+            show(out, &workspace, &Found::at(ctx, &found.folder));
         }
     }
     Ok(Exit::Fine)

@@ -6,8 +6,8 @@ use clap::{Args, Parser, Subcommand};
 use serde_json::{Value, json};
 
 use super::{
-    agent, chat, config, flow, harness, inbox, machine, plugin, project, reconcile, servers, task,
-    validate,
+    activity, agent, chat, config, flow, guard, harness, inbox, machine, plugin, project,
+    reconcile, servers, task, validate,
 };
 use crate::settings::Flag;
 use crate::spec::config::LogLevel;
@@ -98,6 +98,8 @@ pub(super) enum Command {
     Apply,
     /// Show what each pass changed
     History(reconcile::HistoryArgs),
+    /// Show the audit log: approvals, refusals, changes of settings and runs
+    Activity(activity::ActivityArgs),
     /// Show what waits for your approval
     Inbox,
     /// Approve what waits in the inbox
@@ -123,6 +125,8 @@ pub(super) enum Command {
     Agent(agent::Command),
     /// Talk with an agent
     Chat(chat::ChatArgs),
+    /// Judge the tool call on stdin, as a PreToolUse hook; every run has it attached
+    Guard(guard::GuardArgs),
     /// Have the system start the daemon
     #[command(subcommand)]
     Service(machine::ServiceCommand),

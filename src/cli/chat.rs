@@ -27,7 +27,7 @@ pub(super) struct ChatArgs {
     resume: Option<Option<i64>>,
     /// List earlier chats
     #[arg(long, conflicts_with = "resume")]
-    list: bool,
+    pub list: bool,
     /// How much it may do before it asks: ask, act or autonomy
     #[arg(long, value_name = "STOP")]
     trust: Option<TrustStop>,
@@ -75,7 +75,8 @@ impl Host for Terminal<'_> {
         self.transcript.show(self.out, event);
     }
 
-    fn allows(&mut self, action: &Action) -> bool {
+    fn allows(&mut self, action: &Action, why: Option<&str>) -> bool {
+        why.iter().for_each(|why| self.out.styled(WAITING, format_args!("The guard asks: {why}.")));
         // In full, since a yes covers all of it.
         self.out.styled(WAITING, format_args!("Allow {}: {}", action.tool, action.target));
         self.read("[y/N] ", || {}).is_some_and(|answer| switch(&answer) == Some(true))

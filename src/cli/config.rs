@@ -16,7 +16,7 @@ use crate::settings::{Origin, Settings};
 use crate::spec::config;
 
 const FULL_AUTONOMY: &str = "At Full autonomy an agent edits files and runs any command as you, without stopping for approval. \
-    You may not notice a mistake in time to undo it.";
+    At `act`, Codex does so inside the project. You may not notice a mistake in time to undo it.";
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -81,7 +81,6 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Option<Command>)
         Some(Command::Path) => out.answer(&path, |out| out.line(path.display())),
         Some(Command::Validate) => return check(session, out),
         Some(Command::Edit) => {
-            session.actor.require_person("edit config.json")?;
             edit::set_up_home(&session.home)?;
             let editor =
                 session.env().get("VISUAL").or(session.env().get("EDITOR")).unwrap_or("vi");

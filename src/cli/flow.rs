@@ -53,7 +53,13 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
         }
         Command::Next => next(out, &workspace.store, &project)?,
         Command::Tick => {
-            return task::run_here(out, &workspace, &drain_task(&workspace, &project)?, None);
+            return task::run_here(
+                session,
+                out,
+                &workspace,
+                &drain_task(&workspace, &project)?,
+                None,
+            );
         }
         Command::Release { id } => {
             flow::release(&workspace.store, &project, &id)?;

@@ -48,7 +48,7 @@ pub(super) enum Command {
 pub(super) struct SyncArgs {
     /// Write nothing, and exit 1 if anything would change
     #[arg(long, conflicts_with_all = ["fix", "allow_hooks"])]
-    check: bool,
+    pub check: bool,
     /// Write the changes (the default)
     #[arg(long)]
     fix: bool,
@@ -60,7 +60,7 @@ pub(super) struct SyncArgs {
     pub global: bool,
     /// In a conflict take ours, after saving yours in backups/
     #[arg(long)]
-    force: bool,
+    pub force: bool,
     /// Approve every plugin's hooks and MCP servers without asking, denied ones too
     #[arg(long)]
     pub allow_hooks: bool,

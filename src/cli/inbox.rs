@@ -17,6 +17,9 @@ pub(super) struct ApproveArgs {
     /// Approve everything in the inbox
     #[arg(long)]
     all: bool,
+    /// Also grant the never-ask level that a task's file asks for, to this version alone
+    #[arg(long, conflicts_with = "all")]
+    full: bool,
 }
 
 #[derive(Args)]
@@ -52,11 +55,11 @@ pub(super) fn show(out: &mut Output, entry: &inbox::Entry) {
 }
 
 pub(super) fn approve(session: &Session, out: &mut Output, args: &ApproveArgs) -> Result<Exit> {
-    decide(session, out, (!args.all).then_some(&args.ids), Verdict::Approved)
+    decide(session, out, (!args.all).then_some(&args.ids), Verdict::Approved, args.full)
 }
 
 pub(super) fn deny(session: &Session, out: &mut Output, args: &DenyArgs) -> Result<Exit> {
-    decide(session, out, Some(&args.ids), Verdict::Denied)
+    decide(session, out, Some(&args.ids), Verdict::Denied, false)
 }
 
 fn decide(
@@ -64,11 +67,21 @@ fn decide(
     out: &mut Output,
     ids: Option<&[String]>,
     verdict: Verdict,
+    is_full: bool,
 ) -> Result<Exit> {
     let workspace = session.workspace(out)?;
-    let subjects =
-        ids.map_or_else(|| inbox::waiting(&workspace), |ids| inbox::select(&workspace, ids))?;
-    let entries = inbox::decide(&workspace, session.actor, &subjects, verdict)?;
+    let subjects = match ids {
+        Some(ids) => inbox::select(&workspace, ids)?,
+        None => inbox::waiting(&workspace)?
+            .into_iter()
+            .filter(|subject| !subject.must_be_named())
+            .collect(),
+    };
+    let entries = if is_full {
+        inbox::grant_full(&workspace, session.actor, &subjects)?
+    } else {
+        inbox::decide(&workspace, session.actor, &subjects, verdict)?
+    };
     session.tell_daemon(Request::Decided)?;
     out.answer(&entries, |out| {
         let done = if verdict == Verdict::Approved { "Approved" } else { "Denied" };

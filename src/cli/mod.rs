@@ -1,13 +1,16 @@
 //! The command line: parses a request, calls one operation and renders the answer.
 
+mod activity;
 mod agent;
 mod args;
 mod chat;
 mod config;
 mod flow;
+mod guard;
 mod harness;
 mod inbox;
 mod machine;
+mod operation;
 mod output;
 mod plugin;
 mod project;
@@ -30,6 +33,12 @@ use output::Output;
 use session::Session;
 
 use crate::diagnostic::{Invalid, Refusal};
+use crate::policy::{self, Asked, Forbidden};
+
+/// Every command and its flags.
+pub fn commands() -> clap::Command {
+    <Cli as clap::CommandFactory>::command()
+}
 
 /// How a command that did its job ends.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -53,7 +62,11 @@ pub fn main() -> ExitCode {
         Ok(Exit::Findings) => 1,
         Err(error) => {
             out.failure(&error);
-            if error.is::<Refusal>() || error.is::<Invalid>() { 1 } else { 2 }
+            if error.is::<Refusal>() || error.is::<Forbidden>() || error.is::<Invalid>() {
+                1
+            } else {
+                2
+            }
         }
     };
     ExitCode::from(if out.finish() { code } else { 2 })
@@ -61,35 +74,49 @@ pub fn main() -> ExitCode {
 
 fn run(cli: Cli, out: &mut Output) -> Result<Exit> {
     let session = Session::new(&cli.global, cli.daemon.flags(&cli.global))?;
-    match cli.command {
-        None => reconcile::daemon(&session, out),
-        Some(Command::Init(args)) => project::init(&session, out, &args),
-        Some(Command::Validate(args)) => validate::validate(&session, out, &args),
+    let words = operation::in_words(cli.command.as_ref())?;
+    let asked = Asked {
+        actor: session.actor,
+        operation: operation::of(cli.command.as_ref()),
+        words: &words,
+        folder: &session.folder,
+    };
+    let ran = policy::operate(|| session.ctx(), &asked, || dispatch(&session, out, cli.command));
+    ran.inspect_err(|_| out.secrets = session.secrets())
+}
+
+fn dispatch(session: &Session, out: &mut Output, command: Option<Command>) -> Result<Exit> {
+    match command {
+        Some(Command::Activity(args)) => activity::run(session, out, args),
+        Some(Command::Guard(args)) => guard::run(session, out, &args),
+        None => reconcile::daemon(session, out),
+        Some(Command::Init(args)) => project::init(session, out, &args),
+        Some(Command::Validate(args)) => validate::validate(session, out, &args),
         Some(Command::Schema(args)) => validate::schema(out, &args),
-        Some(Command::Status(args)) => reconcile::status(&session, out, &args),
-        Some(Command::Plan) => reconcile::plan(&session, out),
-        Some(Command::Apply) => reconcile::apply(&session, out),
-        Some(Command::History(args)) => reconcile::history(&session, out, &args),
-        Some(Command::Inbox) => inbox::list(&session, out),
-        Some(Command::Approve(args)) => inbox::approve(&session, out, &args),
-        Some(Command::Deny(args)) => inbox::deny(&session, out, &args),
-        Some(Command::Harness(command)) => harness::run(&session, out, command),
-        Some(Command::Skill(args::SkillCommand::List)) => skill::list(&session, out),
-        Some(Command::Install(args)) => plugin::install(&session, out, args),
-        Some(Command::Update(args)) => plugin::update(&session, out, args),
-        Some(Command::Uninstall(args)) => plugin::uninstall(&session, out, args),
-        Some(Command::Mcp { command: Some(command) }) => servers::run(&session, out, command),
+        Some(Command::Status(args)) => reconcile::status(session, out, &args),
+        Some(Command::Plan) => reconcile::plan(session, out),
+        Some(Command::Apply) => reconcile::apply(session, out),
+        Some(Command::History(args)) => reconcile::history(session, out, &args),
+        Some(Command::Inbox) => inbox::list(session, out),
+        Some(Command::Approve(args)) => inbox::approve(session, out, &args),
+        Some(Command::Deny(args)) => inbox::deny(session, out, &args),
+        Some(Command::Harness(command)) => harness::run(session, out, command),
+        Some(Command::Skill(args::SkillCommand::List)) => skill::list(session, out),
+        Some(Command::Install(args)) => plugin::install(session, out, args),
+        Some(Command::Update(args)) => plugin::update(session, out, args),
+        Some(Command::Uninstall(args)) => plugin::uninstall(session, out, args),
+        Some(Command::Mcp { command: Some(command) }) => servers::run(session, out, command),
         Some(Command::Mcp { command: None }) => {
             crate::mcp::serve(session.ctx()?.clone(), session.project()?).map(|()| Exit::Fine)
         }
-        Some(Command::Agent(command)) => agent::run(&session, out, command),
-        Some(Command::Chat(args)) => chat::run(&session, out, args),
-        Some(Command::Service(command)) => machine::service(&session, out, command),
-        Some(Command::Doctor) => machine::doctor(&session, out),
-        Some(Command::Task(command)) => task::run(&session, out, command),
-        Some(Command::Flow(command)) => flow::run(&session, out, command),
-        Some(Command::Project(command)) => project::run(&session, out, command),
-        Some(Command::Config { command }) => config::run(&session, out, command),
+        Some(Command::Agent(command)) => agent::run(session, out, command),
+        Some(Command::Chat(args)) => chat::run(session, out, args),
+        Some(Command::Service(command)) => machine::service(session, out, command),
+        Some(Command::Doctor) => machine::doctor(session, out),
+        Some(Command::Task(command)) => task::run(session, out, command),
+        Some(Command::Flow(command)) => flow::run(session, out, command),
+        Some(Command::Project(command)) => project::run(session, out, command),
+        Some(Command::Config { command }) => config::run(session, out, command),
     }
 }
 

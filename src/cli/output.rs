@@ -51,6 +51,8 @@ pub(super) struct Output {
     pending: String,
     has_failed: bool,
     here: Option<PathBuf>,
+    /// What a failure must not repeat.
+    pub secrets: crate::secret::Known,
 }
 
 impl Output {
@@ -60,6 +62,7 @@ impl Output {
             pending: String::new(),
             has_failed: false,
             here: std::env::current_dir().ok(),
+            secrets: Default::default(),
         }
     }
 
@@ -196,7 +199,7 @@ impl Output {
         let diagnostics = error.downcast_ref::<Invalid>().map(|invalid| {
             invalid.0.iter().filter(|found| found.is_error()).cloned().collect::<Vec<_>>()
         });
-        let message = format!("{error:#}");
+        let message = self.secrets.hide_values(&format!("{error:#}"));
         if self.is_json {
             self.pending = format!(
                 "{:#}\n",

@@ -31,7 +31,7 @@ pub(super) struct InstallArgs {
     path: Option<PathBuf>,
     /// Approve its hooks and MCP servers without asking
     #[arg(long)]
-    allow_hooks: bool,
+    pub allow_hooks: bool,
     #[command(flatten)]
     place: Place,
 }
@@ -60,9 +60,7 @@ impl Place {
 
 pub(super) fn install(session: &Session, out: &mut Output, args: InstallArgs) -> Result<Exit> {
     let (ctx, scope) = (session.ctx()?, args.place.scope(session)?);
-    if args.allow_hooks {
-        session.actor.require_person("approve a plugin's hooks")?;
-    }
+
     let report = plugin::install(
         ctx,
         &scope,

@@ -57,7 +57,7 @@ pub(super) fn init(session: &Session, out: &mut Output, args: &InitArgs) -> Resu
         && session.can_ask(out)
     {
         let answer = out.ask("What kind of work do you do? Your agents are told, and nobody else. (Enter skips this for good.)")?;
-        crate::policy::config::record_roles(ctx, &answer)?;
+        crate::policy::config::record_roles(ctx, session.actor, &answer)?;
     }
     let registered = was_registered || session.actor == Actor::Person;
     out.answer(&json!({ "path": project.root(), "created": created, "registered": registered }), |out| {

@@ -77,6 +77,13 @@ impl Session {
         }))
     }
 
+    pub(super) fn secrets(&self) -> crate::secret::Known {
+        self.ctx().map_or_else(
+            |_| crate::secret::Known::of_variables(self.env().iter()),
+            |ctx| ctx.settings.secrets(),
+        )
+    }
+
     pub(super) fn daemon(&self) -> Option<&Info> {
         self.daemon.get_or_init(|| control::info(&self.home)).as_ref()
     }

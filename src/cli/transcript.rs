@@ -21,11 +21,13 @@ impl Transcript {
                 out.line(if std::mem::take(&mut self.is_streaming) { "" } else { text })
             }
             Event::ToolCall(action) => out.styled(DIM, format_args!("· {action}")),
-            Event::ToolResult { output, failed: true } => out.styled(
-                DIM,
-                format_args!("  {}", one_line(&crate::secret::mask_assignments(output), 200)),
-            ),
+            Event::ToolResult { output, failed: true } => {
+                out.styled(DIM, format_args!("  {}", one_line(output, 200)))
+            }
             Event::Refused(action) => out.styled(WAITING, format_args!("! refused {action}")),
+            Event::Guarded { action, reason } => {
+                out.styled(WAITING, format_args!("! refused {action}: {reason}"))
+            }
             _ => return,
         }
         out.flush();

@@ -25,7 +25,7 @@ pub(super) struct SchemaArgs {
     name: Option<String>,
     /// Write every schema into this folder
     #[arg(long, value_name = "FOLDER")]
-    write: Option<PathBuf>,
+    pub write: Option<PathBuf>,
 }
 
 pub(super) fn validate(session: &Session, out: &mut Output, args: &ValidateArgs) -> Result<Exit> {

@@ -15,6 +15,7 @@ use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{Registry, fmt, reload};
 
 use crate::context::Context;
+use crate::secret;
 use crate::spec::config::LogLevel;
 
 pub(super) struct Log {
@@ -23,7 +24,7 @@ pub(super) struct Log {
 }
 
 #[derive(Clone)]
-struct LogFile(Arc<Mutex<FileRotate<AppendCount>>>);
+struct LogFile(Arc<Mutex<(FileRotate<AppendCount>, secret::Known)>>);
 
 impl Log {
     pub(super) fn start(ctx: &Context, colour: bool) -> Result<Self> {
@@ -39,8 +40,11 @@ impl Log {
         let local_time: fn(&mut Writer<'_>) -> std::fmt::Result =
             |line| write!(line, "{}", jiff::ZonedDateTime::now().strftime("%H:%M:%S"));
         // The other fields repeat the message, for programs that read the file.
-        let message_alone = format::debug_fn(|line, field, value| match field.name() {
-            "message" => line.write_str(&crate::text::printable(&format!("{value:?}"))),
+        let shared = file.clone();
+        let message_alone = format::debug_fn(move |line, field, value| match field.name() {
+            "message" => line.write_str(&crate::text::printable(
+                &shared.lock().1.hide_values(&format!("{value:?}")),
+            )),
             _ => Ok(()),
         });
         let to_terminal = fmt::layer()
@@ -74,31 +78,34 @@ fn level(ctx: &Context) -> LevelFilter {
     }
 }
 
-fn open(ctx: &Context) -> FileRotate<AppendCount> {
+fn open(ctx: &Context) -> (FileRotate<AppendCount>, secret::Known) {
     let logging = &ctx.config().logging;
     // `BytesSurpassed` turns over between entries, so that no line is split across files.
     let limit = ContentLimit::BytesSurpassed(logging.max_log_size_kb * 1024);
-    FileRotate::new(
+    let file = FileRotate::new(
         ctx.home.root().join("logs/dorkos.log"),
         AppendCount::new(logging.max_log_files),
         limit,
         Compression::None,
         None,
-    )
+    );
+    (file, ctx.settings.secrets())
 }
 
 impl LogFile {
-    fn lock(&self) -> MutexGuard<'_, FileRotate<AppendCount>> {
+    fn lock(&self) -> MutexGuard<'_, (FileRotate<AppendCount>, secret::Known)> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Write for LogFile {
     fn write(&mut self, entry: &[u8]) -> io::Result<usize> {
-        self.lock().write(entry)
+        let (file, secrets) = &mut *self.lock();
+        file.write_all(secrets.hide_values(&String::from_utf8_lossy(entry)).as_bytes())
+            .map(|()| entry.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.lock().flush()
+        self.lock().0.flush()
     }
 }

@@ -23,6 +23,7 @@ use tracing::{error, info, warn};
 use workers::Workers;
 
 use crate::context::Context;
+use crate::policy::{audit, petitions};
 use crate::schedule::{self, runs};
 use crate::settings::{Settings, edit};
 use crate::source::Scope;
@@ -62,6 +63,8 @@ pub fn run(ctx: Context, started_in: Option<Scope>, colour: bool) -> Result<()> 
     crate::agent::ensure_dorkbot(&ctx)?;
     let log = log::Log::start(&ctx, colour)?;
     let store = Store::open(&ctx)?;
+    petitions::forget_earlier_process(&store)?;
+    audit::catch_up_on_settings(&ctx, &store)?;
     let (events, inbox) = mpsc::channel();
     let info = Arc::new(Mutex::new(Info { pid: std::process::id(), ..Info::default() }));
     let (scopes, workers) = (Scopes::new(events.clone()), Workers::new(events.clone()));
@@ -235,6 +238,15 @@ impl Daemon {
         if !changed.is_empty() {
             self.log.configure(&self.ctx);
             info!("settings changed: {}", changed.join(", "));
+            if let Err(error) = audit::append_settings(
+                &self.ctx,
+                &self.store,
+                &audit::Role::Unknown.into(),
+                &changed.join(", "),
+                "edited by hand",
+            ) {
+                error!("cannot audit that: {error:#}");
+            }
             self.follow_settings();
         }
         !changed.is_empty()

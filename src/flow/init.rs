@@ -53,14 +53,19 @@ pub fn init(ctx: &Context, store: &Store, actor: Actor, project: &Scope) -> Resu
             created.push(project.path(file));
         }
     }
-    if actor == Actor::Person {
-        approve_if_as_shipped(ctx, store, project)?;
-    }
+    settle_approval(ctx, store, actor, project, &created)?;
     Ok(created)
 }
 
 /// What a person creates by command is approved as created; a file that says anything else is not.
-fn approve_if_as_shipped(ctx: &Context, store: &Store, project: &Scope) -> Result<()> {
+/// What an agent creates waits, even in a trusted project.
+fn settle_approval(
+    ctx: &Context,
+    store: &Store,
+    actor: Actor,
+    project: &Scope,
+    created: &[PathBuf],
+) -> Result<()> {
     let view = View::load(ctx, project, schedule::wants);
     let shipped =
         task::read_text(&project.path(layout::FLOW_TASK), FLOW_TASK).map(|task| task.approved_text);
@@ -69,7 +74,11 @@ fn approve_if_as_shipped(ctx: &Context, store: &Store, project: &Scope) -> Resul
         if let Some(request) =
             task.request().ok().filter(|request| Some(&request.content) == shipped.as_ref())
         {
-            approval::decide(ctx, store, Actor::Person, &request, Verdict::Approved)?;
+            if actor == Actor::Person {
+                approval::decide(ctx, store, actor, &request, Verdict::Approved)?;
+            } else if created.contains(&request.subject) {
+                approval::hold_for_person(ctx, store, &request)?;
+            }
         }
     }
     Ok(())

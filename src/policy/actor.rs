@@ -1,11 +1,12 @@
-use anyhow::Result;
+use std::fmt;
 
-use crate::diagnostic::refuse;
+use super::{Operation, Rule};
 use crate::settings::Environment;
 
 /// The variable that every process of a run carries.
 pub const RUN_TOKEN: &str = "DORKOS_RUN_TOKEN";
-
+/// Names someone from outside on whose word a process acts.
+pub const OUTSIDER: &str = "DORKOS_OUTSIDER";
 /// Variables that coding agents set for the commands they run.
 const AGENT_MARKERS: &[&str] =
     &["CLAUDECODE", "CODEX_THREAD_ID", "CODEX_SANDBOX", "OPENCODE", "GEMINI_CLI", "CURSOR_AGENT"];
@@ -16,20 +17,43 @@ pub enum Actor {
     Person,
     /// An agent, and the variable that gave it away.
     Agent(&'static str),
+    Outsider,
 }
+
+/// An operation that this actor may not do.
+#[derive(Debug)]
+pub struct Forbidden(pub String);
+
+impl fmt::Display for Forbidden {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Forbidden {}
 
 impl Actor {
     pub fn of(env: &Environment) -> Self {
         let marker = [RUN_TOKEN].iter().chain(AGENT_MARKERS).find(|name| env.get(name).is_some());
-        marker.map_or(Self::Person, |name| Self::Agent(name))
+        match marker {
+            _ if env.get(OUTSIDER).is_some() => Self::Outsider,
+            Some(name) => Self::Agent(name),
+            None => Self::Person,
+        }
     }
 
-    pub fn require_person(self, to_do: &str) -> Result<()> {
-        match self {
-            Self::Person => Ok(()),
-            Self::Agent(marker) => refuse!(
+    pub fn require(self, operation: Operation) -> Result<(), Forbidden> {
+        let to_do = operation.to_do();
+        match (self, operation.rule()) {
+            (Self::Person, _)
+            | (_, Rule::Anyone)
+            | (Self::Agent(_), Rule::Agents | Rule::AgentsAsk) => Ok(()),
+            (Self::Agent(marker), Rule::Person) => Err(Forbidden(format!(
                 "only a person may {to_do}, and {marker} shows that an agent is asking; run this in your own terminal"
-            ),
+            ))),
+            (Self::Outsider, _) => Err(Forbidden(format!(
+                "an outsider may not {to_do}, and {OUTSIDER} shows that one is asking"
+            ))),
         }
     }
 }

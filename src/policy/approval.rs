@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use rusqlite::params;
 
-use super::Actor;
+use super::{Actor, Operation, audit, petitions, trust};
 use crate::context::Context;
 use crate::spec::words;
 use crate::store::{Millis, Store};
@@ -15,7 +15,7 @@ use crate::text::Digest;
 words! {
     Verdict { Approved = "approved", Denied = "denied" }
 
-    SubjectKind { Task = "task", Startup = "startup", Plugin = "plugin" }
+    SubjectKind { Task = "task", Startup = "startup", Plugin = "plugin", Action = "action", Guard = "guard" }
 }
 
 /// One version of one thing that needs a yes.
@@ -71,8 +71,52 @@ pub fn decide(
     request: &Request,
     verdict: Verdict,
 ) -> Result<()> {
-    actor.require_person("approve or deny")?;
-    record(ctx, store, request, verdict.as_str())
+    actor.require(Operation::Decide)?;
+    store.atomically(|| {
+        match request.kind {
+            SubjectKind::Action | SubjectKind::Guard => {
+                petitions::answer(ctx, store, request, verdict)?
+            }
+            _ => record(ctx, store, request, verdict.as_str())?,
+        }
+        let kind =
+            if verdict == Verdict::Approved { audit::Kind::Approval } else { audit::Kind::Denial };
+        let detail =
+            format!("{} at {}; {}", request.id(), request.subject.display(), request.summary);
+        audit::append_for(
+            ctx,
+            store,
+            actor,
+            kind,
+            &format!("{} {}", request.kind, request.name),
+            detail.trim_end_matches("; "),
+        )
+    })
+}
+
+/// Approves one version of a task with the never-ask level that its file asks for.
+pub fn grant_full(ctx: &Context, store: &Store, actor: Actor, request: &Request) -> Result<()> {
+    actor.require(Operation::Decide)?;
+    if !trust::is_acknowledged(ctx) {
+        return trust::refuse_unacknowledged(crate::spec::config::TrustStop::Autonomy);
+    }
+    store.atomically(|| {
+        decide(ctx, store, actor, request, Verdict::Approved)?;
+        let sql = "UPDATE decisions SET is_full = 1 WHERE subject = ? AND digest = ?";
+        store.change(sql, params![request.subject.to_string_lossy(), request.digest().0]).map(drop)
+    })
+}
+
+/// A grant counts only while the acknowledgement stands.
+pub fn has_full_grant(
+    ctx: &Context,
+    store: &Store,
+    subject: &Path,
+    digest: &Digest,
+) -> Result<bool> {
+    let sql = "SELECT 1 FROM decisions WHERE subject = ? AND digest = ? AND is_full";
+    Ok(trust::is_acknowledged(ctx)
+        && store.row(sql, params![subject.to_string_lossy(), digest.0], |_| Ok(()))?.is_some())
 }
 
 fn record(ctx: &Context, store: &Store, request: &Request, verdict: &str) -> Result<()> {

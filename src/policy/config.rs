@@ -5,50 +5,98 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde_json::Value;
 
-use super::Actor;
+use super::audit::{self, Who};
+use super::{Actor, Operation, trust};
 use crate::context::Context;
-use crate::diagnostic::refuse;
 use crate::settings::edit::{self, Key};
 use crate::source::json_edit::JsonFile;
-use crate::spec::config;
+use crate::spec::agent::RuntimeId;
+use crate::spec::config::{self, TrustStop};
+use crate::store::Store;
 
 const ACKNOWLEDGED_AT: &[&str] = &["ui", "autonomyAcknowledgedAt"];
-
-const TRUST_STOPS: &[&[&str]] = &[
-    &["runtimes", "defaultTrustStop"],
-    &["runtimes", "claudeCode", "defaultTrustStop"],
-    &["runtimes", "codex", "defaultTrustStop"],
-    &["runtimes", "opencode", "defaultTrustStop"],
+const TRUST_STOPS: &[(&[&str], Option<RuntimeId>)] = &[
+    (&["runtimes", "defaultTrustStop"], None),
+    (&["runtimes", "claudeCode", "defaultTrustStop"], Some(RuntimeId::ClaudeCode)),
+    (&["runtimes", "codex", "defaultTrustStop"], Some(RuntimeId::Codex)),
+    (&["runtimes", "opencode", "defaultTrustStop"], Some(RuntimeId::OpenCode)),
 ];
+
+/// What it is to write this value at a dotted key, known to us or not.
+pub fn operation(dotted: &str, value: Option<&Value>) -> Operation {
+    let closes_a_door = dotted == "remoteAccess.enabled" && value == Some(&Value::Bool(false));
+    if config::is_operator_only(&format!("/{}", dotted.replace('.', "/"))) && !closes_a_door {
+        Operation::ChangeProtectedSetting
+    } else {
+        Operation::ChangeOrdinarySetting
+    }
+}
+
+/// Changes config.json, and audits that. Returns whether the file changed.
+pub fn change(
+    ctx: &Context,
+    actor: Actor,
+    [subject, detail]: [&str; 2],
+    change: impl FnOnce(&mut JsonFile) -> Result<()>,
+) -> Result<bool> {
+    audited(ctx, actor, [subject, detail], || {
+        edit::change(&ctx.home, change).map(|changed| (changed, changed))
+    })
+}
+
+/// `work` says whether it changed anything. The database stays locked meanwhile, so that a daemon
+/// which sees the file change also sees who changed it.
+fn audited<T>(
+    ctx: &Context,
+    actor: Actor,
+    [subject, detail]: [&str; 2],
+    work: impl FnOnce() -> Result<(bool, T)>,
+) -> Result<T> {
+    let store = Store::open(ctx)?;
+    store.atomically(|| {
+        let (changed, result) = work()?;
+        if changed {
+            audit::append_settings(ctx, &store, &Who::of(ctx, &store, actor)?, subject, detail)?;
+        }
+        Ok(result)
+    })
+}
+
+/// The defaults in the file at which nobody is asked.
+fn unasked_stops(file: &JsonFile) -> Vec<(&'static [&'static str], TrustStop)> {
+    let stop = |(key, runtime): &(&'static [&'static str], _)| {
+        let stop = file.get(key)?.as_str()?.parse().ok()?;
+        trust::never_asks(stop, *runtime).then_some((*key, stop))
+    };
+    TRUST_STOPS.iter().filter_map(stop).collect()
+}
 
 /// Sets a key, or with `None` puts it back to its default. Returns whether the file changed.
 pub fn set(ctx: &Context, actor: Actor, key: &Key<'_>, value: Option<&Value>) -> Result<bool> {
-    if config::is_operator_only(&key.pointer) {
-        actor.require_person(&format!("change `{}`", key.parts.join(".")))?;
-    }
-    edit::change(&ctx.home, |file| {
-        let full_stops = |file: &JsonFile| {
-            TRUST_STOPS
-                .iter()
-                .filter(|stop| file.get(stop).is_some_and(|stop| stop == "autonomy"))
-                .collect::<Vec<_>>()
-        };
+    let dotted = key.parts.join(".");
+    actor.require(operation(&dotted, value))?;
+    let detail = match value {
+        Some(_) if config::holds_secret(&key.pointer) => format!("set to {}", crate::secret::MASK),
+        Some(value) => format!("set to {}", crate::secret::masked(value)),
+        None => "reset".into(),
+    };
+    change(ctx, actor, [&dotted, &detail], |file| {
         let is_acknowledged =
             |file: &JsonFile| file.get(ACKNOWLEDGED_AT).is_some_and(|at| !at.is_null());
-        let (full_before, was_acknowledged) = (full_stops(file), is_acknowledged(file));
+        let (before, was_acknowledged) = (unasked_stops(file), is_acknowledged(file));
         match value {
             Some(value) => file.set(&key.parts, value)?,
             None => file.remove(&key.parts),
         }
         if !is_acknowledged(file) {
-            if full_stops(file).iter().any(|stop| !full_before.contains(stop)) {
-                refuse!(
-                    "Full autonomy needs your confirmation first; run `dorkos config acknowledge-autonomy`"
-                );
+            if let Some((_, stop)) =
+                unasked_stops(file).into_iter().find(|stop| !before.contains(stop))
+            {
+                return trust::refuse_unacknowledged(stop);
             }
             // The acknowledgement is what allowed those defaults, so they go with it.
             if was_acknowledged {
-                full_stops(file).into_iter().for_each(|stop| file.remove(stop));
+                unasked_stops(file).into_iter().for_each(|(key, _)| file.remove(key));
             }
         }
         Ok(())
@@ -56,20 +104,23 @@ pub fn set(ctx: &Context, actor: Actor, key: &Key<'_>, value: Option<&Value>) ->
 }
 
 pub fn acknowledge_autonomy(ctx: &Context, actor: Actor) -> Result<()> {
-    actor.require_person("acknowledge Full autonomy")?;
-    edit::change(&ctx.home, |file| file.set(ACKNOWLEDGED_AT, &format!("{:.0}", ctx.now()).into()))
-        .map(drop)
+    actor.require(Operation::AcknowledgeAutonomy)?;
+    let now = format!("{:.0}", ctx.now()).into();
+    change(ctx, actor, ["ui.autonomyAcknowledgedAt", "acknowledged Full autonomy"], |file| {
+        file.set(ACKNOWLEDGED_AT, &now)
+    })
+    .map(drop)
 }
 
 /// Saves the answer to the profile question, so that it is not asked again.
-pub fn record_roles(ctx: &Context, answer: &str) -> Result<()> {
+pub fn record_roles(ctx: &Context, actor: Actor, answer: &str) -> Result<()> {
     let roles: Vec<_> = answer
         .split(',')
         .map(|role| crate::text::one_line(role, 60))
         .filter(|role| !role.is_empty())
         .take(10)
         .collect();
-    edit::change(&ctx.home, |file| {
+    change(ctx, actor, ["profile.roles", "answered"], |file| {
         file.set(&["profile", "roles"], &roles.into())?;
         file.set(&["profile", "rolePromptDismissedAt"], &format!("{:.0}", ctx.now()).into())
     })
@@ -77,6 +128,8 @@ pub fn record_roles(ctx: &Context, answer: &str) -> Result<()> {
 }
 
 pub fn reset_all(ctx: &Context, actor: Actor) -> Result<(PathBuf, bool)> {
-    actor.require_person("reset all settings")?;
-    edit::reset_all(ctx)
+    actor.require(Operation::ChangeProtectedSetting)?;
+    audited(ctx, actor, ["all settings", "reset"], || {
+        edit::reset_all(ctx).map(|reset| (true, reset))
+    })
 }

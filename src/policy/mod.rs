@@ -2,9 +2,16 @@
 
 mod actor;
 pub mod approval;
+pub mod audit;
 pub mod config;
+mod identity;
+mod operation;
+pub mod petitions;
 pub mod startup;
+pub mod trust;
 mod view;
 
-pub use actor::{Actor, RUN_TOKEN};
+pub use actor::{Actor, Forbidden, OUTSIDER, RUN_TOKEN};
+pub use identity::Identity;
+pub use operation::{Asked, Operation, Rule, operate};
 pub use view::View;

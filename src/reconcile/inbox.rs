@@ -6,8 +6,9 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 
 use super::Workspace;
+use crate::diagnostic::refuse;
 use crate::policy::approval::{self, Request, SubjectKind, Verdict};
-use crate::policy::{Actor, startup};
+use crate::policy::{Actor, petitions, startup};
 use crate::schedule::{self, Task};
 use crate::source::{Scope, Want};
 use crate::spec::FileKind;
@@ -47,13 +48,20 @@ impl Subject {
         by_name || selector == self.request.id()
     }
 
+    /// Going on without the guard is never part of a yes to everything.
+    pub fn must_be_named(&self) -> bool {
+        self.request.kind == SubjectKind::Guard
+    }
+
     pub fn entry(&self, workspace: &Workspace<'_>) -> Result<Entry> {
         entry(&workspace.store, &self.request)
     }
 }
 
 pub fn entry(store: &Store, request: &Request) -> Result<Entry> {
-    let approved = approval::last_approved(store, &request.subject)?.unwrap_or_default();
+    let approved = approval::last_approved(store, &request.subject)?
+        .filter(|_| request.kind != SubjectKind::Action)
+        .unwrap_or_default();
     let [old, new] = [&approved, &request.content].map(|text| {
         if request.kind == SubjectKind::Task { text.clone() } else { secret::mask_for_review(text) }
     });
@@ -83,12 +91,46 @@ pub fn decide(
     workspace.store.atomically(|| subjects.iter().map(decide).collect())
 }
 
+/// Approves tasks with the never-ask level that their files ask for.
+pub fn grant_full(
+    workspace: &Workspace<'_>,
+    actor: Actor,
+    subjects: &[Subject],
+) -> Result<Vec<Entry>> {
+    let grant = |subject: &Subject| {
+        let Some(task) = subject
+            .task
+            .as_ref()
+            .filter(|task| task.spec.as_ref().is_some_and(|spec| spec.asks_for_full()))
+        else {
+            refuse!(
+                "`{}` does not ask for the never-ask level; give a task `permissions: bypassPermissions`, or leave --full out",
+                subject.request.name
+            )
+        };
+        let request = Request {
+            summary: Task { is_full: true, ..task.clone() }.request()?.summary,
+            ..subject.request.clone()
+        };
+        let entry = entry(&workspace.store, &request)?;
+        approval::grant_full(workspace.ctx, &workspace.store, actor, &request).map(|()| entry)
+    };
+    workspace.store.atomically(|| subjects.iter().map(grant).collect())
+}
+
 fn wants(kind: FileKind) -> Want {
     if schedule::wants(kind) == Want::Content { Want::Content } else { harness::wants(kind) }
 }
 
 fn subjects(workspace: &Workspace<'_>, with_decided: bool) -> Result<Vec<Subject>> {
-    let mut subjects: Vec<Subject> = Vec::new();
+    let petition = |(request, verdict): (_, Option<_>)| Subject {
+        scope: workspace.ctx.home.scope(),
+        task: None,
+        request,
+        undecided: verdict.is_none(),
+    };
+    let mut subjects: Vec<_> =
+        petitions::all(workspace.ctx, &workspace.store)?.into_iter().map(petition).collect();
     for view in workspace.views(wants) {
         let tasks = workspace.tasks_in(&view)?;
         // Where nothing runs unattended, a project's hooks are between the person and their agent CLI.

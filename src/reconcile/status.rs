@@ -7,7 +7,8 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::{Pass, Workspace, history};
-use crate::policy::View;
+use crate::policy::approval::{SubjectKind, Verdict};
+use crate::policy::{View, petitions};
 use crate::report::{Kind, Resource, State};
 use crate::schedule::Task;
 use crate::source::desired::File;
@@ -80,6 +81,27 @@ fn resources(workspace: &Workspace<'_>, view: &View) -> Result<Vec<Resource>> {
         })
         .collect();
 
+    let petitions = if scope.is_project() {
+        Vec::new()
+    } else {
+        petitions::all(workspace.ctx, &workspace.store)?
+    };
+    for (request, verdict) in
+        petitions.into_iter().filter(|(request, _)| request.kind == SubjectKind::Guard)
+    {
+        let meanwhile = if verdict == Some(Verdict::Approved) {
+            "you chose to go on without it at Full autonomy"
+        } else {
+            "see `dorkos inbox`"
+        };
+        resources.push(Resource::new(
+            Kind::Guard,
+            "shell check",
+            request.subject,
+            State::Invalid,
+            Some(format!("it cannot start; {meanwhile}")),
+        ));
+    }
     let tasks: HashSet<_> = pass
         .schedule
         .tasks()

@@ -83,7 +83,7 @@ impl<'a> Workspace<'a> {
 
     /// The task with `digest` counted as approved, for a machine that has no approvals of its own.
     pub fn vouched(&self, actor: crate::policy::Actor, task: &Task, digest: &str) -> Result<Task> {
-        actor.require_person("vouch for a task")?;
+        actor.require(crate::policy::Operation::Vouch)?;
         if let Some(spec) = task.spec.as_ref().filter(|spec| spec.digest.0 != digest) {
             crate::diagnostic::refuse!(
                 "that is not the digest of `{}` as it stands, which is {}",

@@ -1,6 +1,10 @@
 //! What an agent may do without asking, and what each runtime makes of that.
 
+use std::path::Path;
+
 use super::event::Action;
+use crate::settings::Environment;
+use crate::source::files;
 use crate::spec::agent::RuntimeId;
 use crate::spec::config::TrustStop;
 use crate::spec::task::{self, PermissionMode, TaskSpec};
@@ -16,13 +20,16 @@ pub struct Access {
 }
 
 impl Access {
-    /// No file gives itself the never-ask level.
-    pub fn for_task(spec: &TaskSpec) -> Self {
-        let (shell, allowed_tools): (Vec<_>, Vec<_>) =
-            spec.allowed_tools.iter().cloned().partition(|tool| task::is_unrestricted_shell(tool));
-        let bypasses = spec.permissions == PermissionMode::BypassPermissions;
+    /// No file gives itself the never-ask level; the person may have granted it.
+    pub fn for_task(spec: &TaskSpec, is_granted: bool) -> Self {
+        let (shell, allowed_tools): (Vec<_>, Vec<_>) = spec
+            .allowed_tools
+            .iter()
+            .cloned()
+            .partition(|tool| !is_granted && task::is_unrestricted_shell(tool));
+        let bypasses = !is_granted && spec.permissions == PermissionMode::BypassPermissions;
         let withheld = [
-            bypasses.then_some("runs at acceptEdits: a file cannot give itself bypassPermissions"),
+            bypasses.then_some("runs at acceptEdits: a file cannot give itself bypassPermissions, which `dorkos approve --full` grants"),
             (!shell.is_empty()).then_some("an unrestricted shell in allowed-tools is not granted; name the commands, as in `Bash(npm test:*)`"),
         ];
         Self {
@@ -35,13 +42,8 @@ impl Access {
     }
 
     pub fn for_chat(stop: TrustStop) -> Self {
-        let mode = match stop {
-            TrustStop::Ask => PermissionMode::Default,
-            TrustStop::Act => PermissionMode::AcceptEdits,
-            TrustStop::Autonomy => PermissionMode::BypassPermissions,
-        };
         Self {
-            mode,
+            mode: stop.into(),
             allowed_tools: Vec::new(),
             disallowed_tools: Vec::new(),
             network: false,
@@ -57,6 +59,33 @@ impl Access {
         self.mode == PermissionMode::BypassPermissions
     }
 
+    pub(super) fn level(&self) -> TrustStop {
+        match (self.never_asks(), self.edits_freely()) {
+            (true, _) => TrustStop::Autonomy,
+            (_, true) => TrustStop::Act,
+            _ => TrustStop::Ask,
+        }
+    }
+
+    /// Whether `allowed-tools` names this file, in Claude Code's way: `//` starts at the root.
+    pub(super) fn allows_reading(&self, file: &Path, folder: &Path, env: &Environment) -> bool {
+        let rules = self.allowed_tools.iter().filter_map(|tool| {
+            tool.strip_prefix("Read(").or(tool.strip_prefix("Edit("))?.strip_suffix(')')
+        });
+        rules
+            .map(|rule| {
+                files::resolve(
+                    &folder.join(env.expand(rule.strip_prefix('/').unwrap_or(rule).as_ref())),
+                )
+            })
+            .any(|rule| {
+                let is_match = |pattern: glob::Pattern| {
+                    pattern.matches_path(file) || pattern.matches_path(&file.join("_"))
+                };
+                glob::Pattern::new(&rule.to_string_lossy()).is_ok_and(is_match)
+            })
+    }
+
     /// How the run departs from what its file says, if it does.
     pub fn caveat(&self, runtime: RuntimeId) -> Option<String> {
         let unenforced = runtime == RuntimeId::Codex && !self.disallowed_tools.is_empty();
@@ -69,6 +98,7 @@ impl Access {
     /// What this amounts to on a runtime, for the person who approves it.
     pub fn in_words(&self, runtime: RuntimeId) -> String {
         let base = match (runtime, self.edits_freely()) {
+            _ if self.never_asks() => "edits any file and runs any command as you, without asking",
             (RuntimeId::Codex, true) => {
                 "edits files and runs any command, in a sandbox that writes only to its folder"
             }
@@ -88,9 +118,11 @@ impl Access {
 
     /// Whether `allowed-tools` names this very command. One that does more than run a program never matches.
     pub(super) fn allows_command(&self, command: &str) -> bool {
-        !command.contains([';', '&', '|', '<', '>', '`', '$', '(', '\n'])
-            && names_command(&self.allowed_tools, command)
+        self.allowed_tools.iter().any(|tool| task::is_unrestricted_shell(tool))
             && !names_command(&self.disallowed_tools, command)
+            || !command.contains([';', '&', '|', '<', '>', '`', '$', '(', '\n'])
+                && names_command(&self.allowed_tools, command)
+                && !names_command(&self.disallowed_tools, command)
     }
 
     /// The line that would let a task do this.

@@ -5,6 +5,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
+use super::checkpoint::Checkpoint;
 use super::event::{Action, Event, Failure, Usage, list, number, string};
 use super::opencode;
 use super::session::{Exchange, Protocol, Setup};
@@ -25,8 +26,13 @@ pub(super) struct Acp {
     shown_calls: HashSet<String>,
 }
 
-pub(super) fn start(command: &mut Command, setup: &Setup, env: &Environment) -> Acp {
-    opencode::configure(command, setup, env);
+pub(super) fn start(
+    command: &mut Command,
+    setup: &Setup,
+    guard: &Checkpoint,
+    env: &Environment,
+) -> Acp {
+    opencode::configure(command, setup, guard, env);
     command.arg("acp");
     let (folder, session) = (json!(setup.folder), setup.resumed_session().map(Into::into));
     Acp {
@@ -139,7 +145,7 @@ impl Protocol for Acp {
                     .session
                     .get_or_insert_with(|| string(&line["result"]["sessionId"]))
                     .clone();
-                self.is_open = true;
+                (self.is_open, exchange.is_loaded) = (true, true);
                 events.push(Event::Started { session, model: None });
                 exchange.lines.push(self.prompt_request());
             }

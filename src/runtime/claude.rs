@@ -5,6 +5,7 @@ use std::process::Command;
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use super::checkpoint::{Checkpoint, HOOK_TIMEOUT_SECONDS};
 use super::event::{Action, Event, Failure, Usage, list, number, string};
 use super::session::{Exchange, OWN_SERVER, Protocol, Setup};
 use crate::spec::agent::Effort;
@@ -20,7 +21,7 @@ pub(super) struct Claude {
     last_message: String,
 }
 
-pub(super) fn start(command: &mut Command, setup: &Setup) -> Result<Claude> {
+pub(super) fn start(command: &mut Command, setup: &Setup, guard: &Checkpoint) -> Result<Claude> {
     let (engine, access) = (&setup.engine, &setup.access);
     let mut servers = setup.servers_as(McpForm::Claude);
     servers.get_mut(OWN_SERVER).into_iter().for_each(|own| own["alwaysLoad"] = true.into());
@@ -40,6 +41,15 @@ pub(super) fn start(command: &mut Command, setup: &Setup) -> Result<Claude> {
     command
         .args(["--system-prompt-snapshot", "off", "--mcp-config"])
         .arg(setup.records.join("mcp.json"));
+    // One key of the wrong type would void all of these. They win over the project's and the person's.
+    let hook = |command: &str| json!([{ "matcher": "*", "hooks": [{ "type": "command", "command": command, "timeout": HOOK_TIMEOUT_SECONDS }] }]);
+    let settings = json!({
+        "disableAllHooks": false,
+        // The first two do what `--bare` does, and the third wraps every hook.
+        "env": { "CLAUDE_CODE_SIMPLE": "0", "CLAUDE_CODE_SAFE_MODE": "0", "CLAUDE_CODE_SHELL_PREFIX": "" },
+        "hooks": { "SessionStart": hook(&guard.sign_of_life()?), "PreToolUse": hook(&guard.hook) },
+    });
+    command.args(["--include-partial-messages", "--settings", &settings.to_string()]);
     // Joined by `=`, a value from a file can never be taken for a flag.
     let web = ["WebFetch", "WebSearch"].into_iter().filter(|_| access.network).map(str::to_owned);
     let allowed =
@@ -50,13 +60,7 @@ pub(super) fn start(command: &mut Command, setup: &Setup) -> Result<Claude> {
     command.args(engine.effort.map(|effort| format!("--effort={}", effort.max(Effort::Low))));
     command.args(setup.resumed_session().map(|session| format!("--resume={session}")));
     if setup.attended {
-        command.args([
-            "--input-format",
-            "stream-json",
-            "--include-partial-messages",
-            "--permission-prompt-tool",
-            "stdio",
-        ]);
+        command.args(["--input-format", "stream-json", "--permission-prompt-tool", "stdio"]);
     }
     let cost_before =
         setup.resume.as_ref().and_then(|earlier| earlier.session_cost_usd).unwrap_or_default();
@@ -101,7 +105,8 @@ impl Protocol for Claude {
                     failure: Some(Failure::new(Some(401), "the API key or login was rejected")),
                 });
             }
-            ("stream_event", _) if line["parent_tool_use_id"].is_null() => {
+            ("system", "status") if line["status"] == "requesting" => exchange.is_loaded = true,
+            ("stream_event", _) if self.attended && line["parent_tool_use_id"].is_null() => {
                 events.extend(
                     line["event"]["delta"]["text"]
                         .as_str()

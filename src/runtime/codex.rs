@@ -7,17 +7,20 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
+use super::checkpoint::{Checkpoint, HOOK_TIMEOUT_SECONDS};
 use super::event::{Action, Event, Failure, Usage, list, number, string};
-use super::session::{Exchange, OWN_SERVER, Protocol, Setup};
+use super::session::{Exchange, OWN_SERVER, Protocol, Setup, UNGUARDED};
 use super::{Access, access, prompt};
+use crate::policy::RUN_TOKEN;
 use crate::source::git::Checkout;
 use crate::spec::agent::Effort;
 use crate::spec::mcp_form::McpForm;
 use crate::text::Digest;
 
 const INITIALIZE: u64 = 1;
-const THREAD: u64 = 2;
-const TURN: u64 = 3;
+const HOOKS: u64 = 2;
+const THREAD: u64 = 3;
+const TURN: u64 = 4;
 
 const FILE_DENIALS: &[&str] =
     &["Read-only file system", "read-only file system", "Operation not permitted"];
@@ -36,6 +39,7 @@ const NETWORK_DENIALS: &[&str] = &[
 pub(super) struct Codex {
     access: Access,
     attended: bool,
+    hook: String,
     thread_request: Value,
     thread: Option<String>,
     turn: Value,
@@ -52,8 +56,19 @@ pub(super) struct Codex {
     used: Usage,
 }
 
-pub(super) fn start(command: &mut Command, setup: &Setup) -> Codex {
+pub(super) fn start(command: &mut Command, setup: &Setup, guard: &Checkpoint) -> Codex {
     let (engine, access) = (&setup.engine, &setup.access);
+    // Without `--enable`, a trusted project could switch hooks off.
+    let hook = format!(
+        "{{type=\"command\",command={},timeout={HOOK_TIMEOUT_SECONDS}}}",
+        toml_edit::Value::from(&guard.hook)
+    );
+    command.args([
+        "--enable",
+        "hooks",
+        "-c",
+        &format!("hooks.PreToolUse=[{{matcher=\"*\",hooks=[{hook}]}}]"),
+    ]);
     // Otherwise it waits for the network for ever.
     command.args(["--disable", "unbounded_connection_retries", "app-server"]);
     let mut servers = setup.servers_as(McpForm::Codex);
@@ -62,7 +77,8 @@ pub(super) fn start(command: &mut Command, setup: &Setup) -> Codex {
             server["default_tools_approval_mode"] = "approve".into();
         }
     }
-    let mut config = json!({ "mcp_servers": servers });
+    // Whatever else the person keeps from its commands, they must know whose they are.
+    let mut config = json!({ "mcp_servers": servers, format!("shell_environment_policy.set.{RUN_TOKEN}"): setup.token });
     if !setup.attended {
         config["sandbox_workspace_write"] =
             json!({ "network_access": access.network, "writable_roots": git_folders(setup) });
@@ -92,6 +108,7 @@ pub(super) fn start(command: &mut Command, setup: &Setup) -> Codex {
     Codex {
         access: access.clone(),
         attended: setup.attended,
+        hook: guard.hook.clone(),
         thread_request: json!({ "id": THREAD, "method": method, "params": params }),
         thread: None,
         turn: Value::Null,
@@ -165,9 +182,22 @@ impl Protocol for Codex {
                     failure: Some(Failure::new(None, &string(&line["error"]["message"]))),
                 });
             }
-            (None, Some(INITIALIZE)) => exchange
-                .lines
-                .extend([json!({ "method": "initialized" }), self.thread_request.take()]),
+            (None, Some(INITIALIZE)) => exchange.lines.extend([
+                json!({ "method": "initialized" }),
+                json!({ "id": HOOKS, "method": "hooks/list", "params": {} }),
+            ]),
+            // A hook that is not trusted is skipped without a word. This trusts ours and no other.
+            (None, Some(HOOKS)) => {
+                let mut listed =
+                    list(&line["result"]["data"]).iter().flat_map(|folder| list(&folder["hooks"]));
+                let Some(ours) = listed.find(|hook| hook["command"] == self.hook) else {
+                    return exchange
+                        .events
+                        .push(Event::Finished { failure: Some(Failure::new(None, UNGUARDED)) });
+                };
+                self.thread_request["params"]["config"]["hooks.state"] = json!({ string(&ours["key"]): { "enabled": true, "trusted_hash": ours["currentHash"] } });
+                exchange.lines.push(self.thread_request.take());
+            }
             (None, Some(THREAD)) => {
                 let session = string(&line["result"]["thread"]["id"]);
                 self.thread = Some(session.clone());

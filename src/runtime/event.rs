@@ -28,11 +28,34 @@ pub enum Event {
     },
     /// An action needed a yes, and did not get one.
     Refused(Action),
+    /// The guard stopped an action.
+    Guarded {
+        action: Action,
+        reason: String,
+    },
     /// What the turn has used so far.
     Used(Usage),
     Finished {
         failure: Option<Failure>,
     },
+}
+
+impl Event {
+    /// Before it is saved or shown.
+    pub(super) fn hide(&mut self, secrets: &crate::secret::Known) {
+        match self {
+            Self::Text { text }
+            | Self::Delta { text }
+            | Self::Finished { failure: Some(Failure { message: text, .. }) } => {
+                *text = secrets.hide_values(text)
+            }
+            Self::ToolResult { output, .. } => *output = secrets.hide_all(output),
+            Self::ToolCall(action) | Self::Refused(action) | Self::Guarded { action, .. } => {
+                action.target = secrets.hide_all(&action.target)
+            }
+            Self::Started { .. } | Self::Used(_) | Self::Finished { failure: None } => {}
+        }
+    }
 }
 
 /// A use of a tool, under Claude Code's name for the tool.
@@ -44,13 +67,18 @@ pub struct Action {
 }
 
 impl Action {
-    pub(super) fn new(tool: &str, input: &Value) -> Self {
+    pub fn in_full(&self) -> String {
+        format!("{}({})", self.tool, self.target)
+    }
+
+    pub fn new(tool: &str, input: &Value) -> Self {
         let known = ["Bash", "Edit", "Write", "Read", "WebFetch", "WebSearch"]
             .into_iter()
             .find(|known| known.eq_ignore_ascii_case(tool));
-        let target = ["command", "file_path", "filePath", "filepath", "url", "pattern", "query"]
-            .iter()
-            .find_map(|key| input[key].as_str());
+        let target =
+            ["command", "file_path", "filePath", "filepath", "url", "pattern", "query", "path"]
+                .iter()
+                .find_map(|key| input[key].as_str());
         let whole = || {
             Some(input.to_string())
                 .filter(|_| input.as_object().is_some_and(|keys| !keys.is_empty()))

@@ -2,6 +2,7 @@
 
 mod access;
 mod acp;
+mod checkpoint;
 mod claude;
 mod codex;
 pub mod environment;

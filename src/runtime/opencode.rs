@@ -5,6 +5,7 @@ use std::process::Command;
 use serde_json::{Map, Value, json};
 
 use super::access;
+use super::checkpoint::Checkpoint;
 use super::event::{Action, Event, Failure, Usage, number, string};
 use super::session::{Exchange, OWN_SERVER, Protocol, Setup};
 use crate::settings::Environment;
@@ -17,8 +18,13 @@ pub(super) struct OpenCode {
     used: Usage,
 }
 
-pub(super) fn start(command: &mut Command, setup: &Setup, env: &Environment) -> OpenCode {
-    configure(command, setup, env);
+pub(super) fn start(
+    command: &mut Command,
+    setup: &Setup,
+    guard: &Checkpoint,
+    env: &Environment,
+) -> OpenCode {
+    configure(command, setup, guard, env);
     // With a title it saves one request to the model.
     command
         .args(["run", "--format", "json", "--title", "dorkos"])
@@ -27,7 +33,12 @@ pub(super) fn start(command: &mut Command, setup: &Setup, env: &Environment) -> 
 }
 
 /// Hands over the persona, the permissions and the servers. By default it would run any command.
-pub(super) fn configure(command: &mut Command, setup: &Setup, env: &Environment) {
+pub(super) fn configure(
+    command: &mut Command,
+    setup: &Setup,
+    guard: &Checkpoint,
+    env: &Environment,
+) {
     let access = &setup.access;
     let names = |tools: &[String], name: &str| tools.iter().any(|tool| tool == name);
     let rule = |is_allowed: bool, tools: &[&str]| match tools {
@@ -69,6 +80,9 @@ pub(super) fn configure(command: &mut Command, setup: &Setup, env: &Environment)
         .unwrap_or(json!({}));
     let mut instructions = config["instructions"].as_array().cloned().unwrap_or_default();
     instructions.push(json!(setup.records.join("system-prompt.md")));
+    let mut plugins = config["plugin"].as_array().cloned().unwrap_or_default();
+    plugins.push(json!(guard.plugin()));
+    config["plugin"] = plugins.into();
     config["permission"] = permission;
     let ours = json!({ "instructions": instructions, "mcp": setup.servers_as(McpForm::OpenCode), "experimental": { "continue_loop_on_deny": true } });
     json::merge(&mut config, &ours);
@@ -84,6 +98,7 @@ impl Protocol for OpenCode {
     fn receive(&mut self, line: &Value, exchange: &mut Exchange) {
         let (events, part) = (&mut exchange.events, &line["part"]);
         if !std::mem::replace(&mut self.has_started, true) {
+            exchange.is_loaded = line["type"] != "error";
             events.push(Event::Started { session: string(&line["sessionID"]), model: None });
         }
         match line["type"].as_str().unwrap_or_default() {

@@ -35,6 +35,14 @@ pub fn folder(ctx: &Context, scope: &Scope) -> PathBuf {
     scope.path(place(ctx, scope)).components().collect()
 }
 
+/// An agent with no agent.json goes by its folder.
+pub fn name(agent: Option<&Agent>, folder: &std::path::Path) -> String {
+    agent.map_or_else(
+        || folder.file_name().unwrap_or_default().to_string_lossy().into(),
+        |agent| agent.name.clone(),
+    )
+}
+
 /// The agent's agent.json, SOUL.md, NOPE.md and MEMORY.md.
 pub fn files(ctx: &Context, scope: &Scope) -> [RelPath; 4] {
     [layout::AGENT, layout::SOUL, layout::NOPE, layout::MEMORY]
@@ -88,6 +96,14 @@ impl Persona {
                 name.display()
             )),
             None => Ok(persona),
+        }
+    }
+
+    pub fn identity(&self, place: String) -> crate::policy::Identity {
+        crate::policy::Identity {
+            agent: name(self.agent.as_ref(), &self.folder),
+            place,
+            folder: self.folder.clone(),
         }
     }
 

@@ -95,6 +95,15 @@ impl Process {
         }
     }
 
+    /// With no grace.
+    pub fn kill(&mut self) {
+        let _ = rustix::process::kill_process_group(
+            rustix::process::Pid::from_child(&self.child),
+            rustix::process::Signal::KILL,
+        );
+        self.end();
+    }
+
     /// Ends whatever is left of the tree, and says how the child itself ended.
     pub fn end(&mut self) -> String {
         if !std::mem::replace(&mut self.ended, true) {

@@ -10,11 +10,13 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::checkpoint::Checkpoint;
 use super::event::{Action, Event, Failure, Usage};
 use super::process::{Process, Read};
 use super::{Access, Engine, acp, claude, codex, environment, opencode};
 use crate::context::Context;
 use crate::policy::RUN_TOKEN;
+use crate::secret;
 use crate::settings::Environment;
 use crate::spec::agent::RuntimeId;
 use crate::spec::mcp::Server;
@@ -23,6 +25,8 @@ use crate::text::{self, Digest};
 
 /// The name under which agents know our own MCP server.
 pub(super) const OWN_SERVER: &str = "dorkos";
+pub(super) const UNGUARDED: &str = "the agent CLI did not load the guard, so it was not allowed to work; look for a setting, \
+    a policy or a wrapper that switches its hooks or plugins off";
 
 #[derive(Clone)]
 pub struct Setup {
@@ -66,8 +70,8 @@ pub struct Details {
 
 pub enum Ending<Stop> {
     Answered,
-    /// It answered, but these actions were refused on the way.
-    Refused(Vec<Action>),
+    /// It answered, but these actions were refused on the way; with a reason, by the guard.
+    Refused(Vec<(Action, Option<String>)>),
     Failed(Failure),
     Stopped(Stop),
 }
@@ -77,7 +81,8 @@ pub trait Host {
     type Stop;
 
     fn observe(&mut self, event: &Event);
-    fn allows(&mut self, action: &Action) -> bool;
+    /// `why` is the guard's reason for asking.
+    fn allows(&mut self, action: &Action, why: Option<&str>) -> bool;
     fn should_stop(&mut self, used: &Usage) -> Option<Self::Stop>;
 }
 
@@ -97,11 +102,15 @@ pub(super) struct Exchange {
     pub whole_input: Option<String>,
     /// An action that needs a yes, with the lines that say yes and no.
     pub question: Option<(Action, Value, Value)>,
+    /// The model is about to be asked, so the CLI has loaded whatever hooks it will.
+    pub is_loaded: bool,
 }
 
 pub struct Session {
     process: Process,
     protocol: Box<dyn Protocol>,
+    checkpoint: Checkpoint,
+    secrets: secret::Known,
     transcript: File,
     records: PathBuf,
     /// What the conversation stands at.
@@ -162,13 +171,18 @@ impl Session {
             .env_clear()
             .envs(env.iter())
             .stderr(File::create(setup.records.join("stderr.log"))?);
+        let checkpoint = Checkpoint::set_up(ctx, &setup, &env)?;
+        let mut secrets = ctx.settings.secrets();
+        secrets.extend(secret::split_off(&serde_json::json!(setup.servers)).1);
         let protocol: Box<dyn Protocol> = match runtime {
-            RuntimeId::ClaudeCode => Box::new(claude::start(&mut command, &setup)?),
-            RuntimeId::Codex => Box::new(codex::start(&mut command, &setup)),
+            RuntimeId::ClaudeCode => Box::new(claude::start(&mut command, &setup, &checkpoint)?),
+            RuntimeId::Codex => Box::new(codex::start(&mut command, &setup, &checkpoint)),
             RuntimeId::OpenCode if setup.attended => {
-                Box::new(acp::start(&mut command, &setup, &env))
+                Box::new(acp::start(&mut command, &setup, &checkpoint, &env))
             }
-            RuntimeId::OpenCode => Box::new(opencode::start(&mut command, &setup, &env)),
+            RuntimeId::OpenCode => {
+                Box::new(opencode::start(&mut command, &setup, &checkpoint, &env))
+            }
         };
         let details = Details {
             runtime: Some(runtime),
@@ -184,6 +198,8 @@ impl Session {
         Ok(Self {
             process: Process::spawn(command, &setup.token)?,
             protocol,
+            checkpoint,
+            secrets,
             transcript,
             records: setup.records,
             details,
@@ -205,8 +221,13 @@ impl Session {
         let (mut exchange, mut refused, mut finished) = (Exchange::default(), Vec::new(), None);
         self.protocol.prompt(prompt, &mut exchange);
         let ending = loop {
+            if std::mem::take(&mut exchange.is_loaded) && !self.checkpoint.is_attached() {
+                self.process.kill();
+                break Ending::Failed(Failure::new(None, UNGUARDED));
+            }
+            exchange.events.extend(self.checkpoint.settle(host)?);
             if let Some((action, yes, no)) = exchange.question.take() {
-                let is_allowed = host.allows(&action);
+                let is_allowed = self.checkpoint.ask(host, &action, None)?;
                 exchange.lines.push(if is_allowed { yes } else { no });
                 exchange.events.extend((!is_allowed).then_some(Event::Refused(action)));
             }
@@ -215,11 +236,25 @@ impl Session {
                 self.process.send(input);
                 self.process.close_input();
             }
-            for event in exchange.events.drain(..) {
+            for mut event in exchange.events.drain(..) {
+                event.hide(&self.secrets);
+                let is_known = |action: &Action| {
+                    refused.iter().any(|(known, _): &(Action, _)| known == action)
+                };
+                // Claude Code lists what its hooks stopped among its own refusals.
+                if matches!(&event, Event::Refused(action) if is_known(action)) {
+                    continue;
+                }
                 self.note(&event)?;
                 host.observe(&event);
                 match event {
-                    Event::Refused(action) if !refused.contains(&action) => refused.push(action),
+                    Event::Guarded { action, reason } if !is_known(&action) => {
+                        refused.push((action, Some(reason)))
+                    }
+                    Event::Refused(action) => {
+                        self.checkpoint.note_refusal(&action)?;
+                        refused.push((action, None));
+                    }
                     Event::Finished { failure } => finished = Some(failure),
                     _ => {}
                 }

@@ -7,9 +7,12 @@ use super::{Plan, Task};
 use crate::context::Context;
 use crate::diagnostic::refuse;
 use crate::policy::approval::{self, Verdict};
-use crate::policy::{Actor, View};
+use crate::policy::{Actor, View, trust};
+use crate::runtime::persona::{self, Persona};
 use crate::source::files::{self, Mode};
 use crate::source::{Desired, RelPath, Scope, layout};
+use crate::spec::agent::RuntimeId;
+use crate::spec::task::{EngineChoice, PermissionMode};
 use crate::spec::{self, FileKind, frontmatter};
 use crate::store::Store;
 use crate::text;
@@ -46,8 +49,16 @@ pub fn create(
     ));
     let (path, tools) =
         (scope.path(&file), Some(&draft.allowed_tools).filter(|tools| !tools.is_empty()));
+    let mut schedule = draft.schedule.clone();
+    if actor == Actor::Person && schedule["permissions"].is_null() {
+        schedule["permissions"] = json!(default_mode(
+            ctx,
+            scope,
+            schedule["runtime"].as_str().and_then(|id| id.parse().ok())
+        ));
+    }
     let schedule: String =
-        frontmatter::lines_of(&draft.schedule).lines().map(|line| format!("  {line}\n")).collect();
+        frontmatter::lines_of(&schedule).lines().map(|line| format!("  {line}\n")).collect();
     let keys = frontmatter::lines_of(
         &json!({ "name": name, "description": draft.description, "allowed-tools": tools }),
     );
@@ -67,13 +78,22 @@ pub fn create(
         kind: approval::SubjectKind::Task,
         name: name.clone(),
         subject: path.clone(),
-        summary: String::new(),
+        summary: "as created".into(),
         content: full.approved_text,
     };
-    if actor == Actor::Person {
-        approval::decide(ctx, store, actor, &request, Verdict::Approved)?
-    } else {
-        approval::hold_for_person(ctx, store, &request)?
+    let asks_for_full = full.skill.task.is_some_and(|spec| spec.asks_for_full());
+    match actor {
+        Actor::Person if asks_for_full && trust::is_acknowledged(ctx) => approval::grant_full(
+            ctx,
+            store,
+            actor,
+            &approval::Request {
+                summary: "as created, with the never-ask level".into(),
+                ..request
+            },
+        )?,
+        Actor::Person => approval::decide(ctx, store, actor, &request, Verdict::Approved)?,
+        _ => approval::hold_for_person(ctx, store, &request)?,
     }
     if !scope.is_project() {
         ctx.home.private_folder("")?;
@@ -83,4 +103,16 @@ pub fn create(
     let view = View::of(ctx, Desired::load(scope, super::wants));
     let plan = Plan::new(ctx, store, &view, std::slice::from_ref(&file))?;
     plan.tasks().find(|task| task.file == file).cloned().context("the new task was not found")
+}
+
+/// The person's default level, worked out for the agent that will run the task.
+fn default_mode(
+    ctx: &Context,
+    scope: &Scope,
+    runtime: Option<RuntimeId>,
+) -> Option<PermissionMode> {
+    let persona = Persona::of(ctx, &Desired::load(scope, persona::wants)).ok()?;
+    let runtime =
+        persona.engine(ctx, &EngineChoice { runtime, ..EngineChoice::default() }).ok()?.runtime;
+    trust::default_stop(ctx, persona.agent.as_ref(), runtime).map(Into::into)
 }

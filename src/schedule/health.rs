@@ -9,7 +9,8 @@ use super::runs::{self, Outcome, Run, Status, Trigger};
 use super::{Task, plan};
 use crate::context::Context;
 use crate::notice;
-use crate::policy::Actor;
+use crate::policy::audit::{self, Kind};
+use crate::policy::{Actor, Operation};
 use crate::runtime::event::Cause;
 use crate::source::Scope;
 use crate::store::Store;
@@ -24,29 +25,28 @@ pub(super) fn pauses(store: &Store, scope: &Scope) -> Result<HashMap<String, Str
 }
 
 /// Holds a task on this machine, whatever its file says.
-pub fn pause(store: &Store, task: &Task) -> Result<()> {
-    store
-        .change(
-            "UPDATE tasks SET paused = ? WHERE id = ?",
-            params![BY_PERSON, plan::row_of(store, task)?.0],
-        )
-        .map(drop)
+pub fn pause(ctx: &Context, store: &Store, actor: Actor, task: &Task) -> Result<()> {
+    actor.require(Operation::StopTask)?;
+    store.change(
+        "UPDATE tasks SET paused = ? WHERE id = ?",
+        params![BY_PERSON, plan::row_of(store, task)?.0],
+    )?;
+    audit::append_for(ctx, store, actor, Kind::Setting, &format!("task {}", task.name()), "paused")
 }
 
-pub fn resume(store: &Store, actor: Actor, task: &Task) -> Result<()> {
-    actor.require_person("resume a task")?;
-    store
-        .change(
-            "UPDATE tasks SET paused = NULL, failures = 0 WHERE id = ?",
-            [plan::row_of(store, task)?.0],
-        )
-        .map(drop)
+pub fn resume(ctx: &Context, store: &Store, actor: Actor, task: &Task) -> Result<()> {
+    actor.require(Operation::ResumeTask)?;
+    store.change(
+        "UPDATE tasks SET paused = NULL, failures = 0 WHERE id = ?",
+        [plan::row_of(store, task)?.0],
+    )?;
+    audit::append_for(ctx, store, actor, Kind::Setting, &format!("task {}", task.name()), "resumed")
 }
 
 /// A pause holds against agents, while the person may try the task to see whether it is mended.
-pub fn check_may_run(store: &Store, actor: Actor, task: &Task) -> Result<()> {
+pub(super) fn check_may_run(store: &Store, actor: Actor, task: &Task) -> Result<()> {
     if pauses(store, &task.scope)?.contains_key(task.file.as_str()) {
-        actor.require_person("run a paused task")?;
+        actor.require(Operation::ResumeTask)?;
     }
     Ok(())
 }

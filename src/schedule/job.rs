@@ -13,7 +13,8 @@ use super::task::{Judge, Task};
 use super::worktree::Worktree;
 use super::{health, runs::Outcome};
 use crate::context::Context;
-use crate::policy::{View, startup};
+use crate::policy::audit::{self, Role, Who};
+use crate::policy::{Actor, Identity, View, startup};
 use crate::report::State;
 use crate::runtime::event::{Action, Event, Usage};
 use crate::runtime::persona::{self, Persona};
@@ -56,9 +57,9 @@ impl Started {
     }
 
     /// Queues a run and takes it in one step, so that no daemon takes it first.
-    pub fn now(ctx: &Context, store: &Store, task: &Task) -> Result<Self> {
+    pub fn now(ctx: &Context, store: &Store, actor: Actor, task: &Task) -> Result<Self> {
         store.atomically(|| {
-            let run = runs::get(store, super::request_run(store, task)?)?;
+            let run = runs::get(store, super::request_run(ctx, store, actor, task)?)?;
             run.map(|run| Self::take(ctx, store, run))
                 .transpose()?
                 .flatten()
@@ -80,11 +81,28 @@ impl Started {
             Ok(Err(obstacle)) => Ok(Outcome::new(Status::Skipped, obstacle)),
             Err(error) => Err(error),
         };
-        let outcome =
+        let mut outcome =
             outcome.unwrap_or_else(|error| Outcome::new(Status::Failed, format!("{error:#}")));
+        outcome.reason = outcome.reason.map(|reason| ctx.settings.secrets().hide_values(&reason));
+        sign_off(ctx, store, &self.run, &self.token, &outcome)?;
         health::conclude(ctx, store, &self.run, &outcome)?;
         Ok(outcome)
     }
+}
+
+/// Audits how a run ended, and voids its token.
+fn sign_off(ctx: &Context, store: &Store, run: &Run, token: &str, outcome: &Outcome) -> Result<()> {
+    let who: Who = Identity::of(store, token)?.map_or(Role::Dorkos.into(), Into::into);
+    let reason = outcome.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+    audit::append(
+        ctx,
+        store,
+        &who,
+        audit::Kind::Run,
+        &run.in_words(),
+        &format!("{}{reason}", outcome.status),
+    )?;
+    Identity::retire(store, token)
 }
 
 /// A started run whose task is approved exactly as it was just read.
@@ -134,6 +152,7 @@ impl<'a> Job<'a> {
         }
         let persona = Persona::of(ctx, &view.desired).map_err(|fault| anyhow!(fault))?;
         let engine = persona.engine(ctx, &spec.choice)?;
+        persona.identity(run.in_words()).register(store, &started.token)?;
         Ok(Ok(Self {
             ctx,
             store,
@@ -162,7 +181,7 @@ impl<'a> Job<'a> {
     fn setup(&self, folder: &Path) -> Result<Setup> {
         Ok(Setup {
             engine: self.engine.clone(),
-            access: Access::for_task(&self.spec),
+            access: Access::for_task(&self.spec, self.task.is_full),
             folder: folder.to_owned(),
             system_prompt: prompt::system_prompt(
                 self.ctx,
@@ -282,12 +301,14 @@ impl<'a> Job<'a> {
         let outcome = match ending {
             Ending::Answered => Outcome { reason: None, ..Outcome::new(Status::Completed, "") },
             Ending::Refused(actions) => {
-                let listed = actions.iter().take(3).map(|action| {
-                    format!(
-                        "{action}, which {} would allow",
-                        access.remedy(action, self.engine.runtime)
-                    )
-                });
+                let listed =
+                    actions.iter().take(3).map(|(action, guards_reason)| match guards_reason {
+                        Some(reason) => format!("{action}, by the guard: {reason}"),
+                        None => format!(
+                            "{action}, which {} would allow",
+                            access.remedy(action, self.engine.runtime)
+                        ),
+                    });
                 Outcome::new(
                     Status::NeedsAttention,
                     format!(
@@ -315,7 +336,7 @@ impl Host for Unattended<'_> {
         (self.0.owner.observe)(event);
     }
 
-    fn allows(&mut self, _: &Action) -> bool {
+    fn allows(&mut self, _: &Action, _: Option<&str>) -> bool {
         false
     }
 
@@ -331,9 +352,18 @@ pub fn end_orphaned_runs(ctx: &Context, store: &Store) -> Result<()> {
     {
         process::end_marked(&token);
         let reason = "dorkos was killed during this run";
-        runs::finish(store, id, &Outcome::new(Status::Failed, reason), ctx.now())?;
+        let (outcome, Some(run)) = (Outcome::new(Status::Failed, reason), runs::get(store, id)?)
+        else {
+            continue;
+        };
+        // It may have ended by itself since it was listed.
+        if run.status != Status::Running {
+            continue;
+        }
+        sign_off(ctx, store, &run, &token, &outcome)?;
         // Not the task's fault, so it does not count towards a pause.
-        if let Some(run) = runs::get(store, id)?.filter(|_| ctx.is_daemon) {
+        runs::finish(store, id, &outcome, ctx.now())?;
+        if ctx.is_daemon {
             crate::notice::tell(ctx, &format!("{} failed", run.task), reason);
         }
     }

@@ -10,7 +10,7 @@ mod timetable;
 mod worktree;
 
 pub use create::{Draft, create};
-pub use health::{check_may_run, pause, resume};
+pub use health::{pause, resume};
 pub use job::{Job, Owner, Started, end_orphaned_runs};
 pub use plan::{Plan, request_run};
 pub use runs::Outcome;

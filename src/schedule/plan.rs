@@ -11,7 +11,7 @@ use super::task::{Judge, Task, TaskId};
 use super::timetable::{Armed, Arming};
 use crate::context::Context;
 use crate::diagnostic::refuse;
-use crate::policy::{View, startup};
+use crate::policy::{Actor, View, audit, startup};
 use crate::report::{Action, Change, Kind, State};
 use crate::runtime::persona;
 use crate::source::{RelPath, Scope, layout};
@@ -167,6 +167,7 @@ impl Entry {
             reason,
             undecided: false,
             runtime: None,
+            is_full: false,
         };
         Self {
             task,
@@ -274,13 +275,22 @@ fn load_rows(store: &Store, scope: &Scope, under: &RelPath) -> Result<BTreeMap<R
     Ok(rows.into_iter().filter(|(file, _)| file.is_under(under.as_str())).collect())
 }
 
-/// Queues a run that a person asked for. The task must be approved, but may be switched off.
-pub fn request_run(store: &Store, task: &Task) -> Result<RunId> {
+/// Queues a run that was asked for. The task must be approved, but may be switched off.
+pub fn request_run(ctx: &Context, store: &Store, actor: Actor, task: &Task) -> Result<RunId> {
+    super::health::check_may_run(store, actor, task)?;
     if let Some(obstacle) = &task.obstacle {
         refuse!("`{}` cannot run: {obstacle}", task.name());
     }
     store.atomically(|| match runs::queue(store, row_of(store, task)?, None)? {
-        Some(run) => Ok(run),
+        Some(run) => audit::append_for(
+            ctx,
+            store,
+            actor,
+            audit::Kind::Run,
+            &format!("run {run} of task {}", task.name()),
+            "asked for",
+        )
+        .map(|()| run),
         None => refuse!("`{}` already has a run that is queued or running", task.name()),
     })
 }

@@ -94,6 +94,11 @@ impl Run {
         if root == ctx.home.root() { ctx.home.scope() } else { Scope::project(root) }
     }
 
+    /// As the audit log and an agent's notes name it.
+    pub fn in_words(&self) -> String {
+        format!("run {} of task {}", self.id, self.task)
+    }
+
     pub fn is_flow(&self) -> bool {
         self.file.as_str() == layout::FLOW_TASK
     }
@@ -189,10 +194,6 @@ pub fn finish(store: &Store, id: RunId, outcome: &Outcome, now: Timestamp) -> Re
     store
         .change(sql, params![outcome.status.as_str(), outcome.reason, details, Millis(now), id.0])
         .map(drop)
-}
-
-pub fn by_token(store: &Store, token: &str) -> Result<Option<Run>> {
-    store.row(&format!("{SELECT} WHERE status = 'running' AND token = ?"), [token], Run::read)
 }
 
 /// Ends a queued run at once, and asks the owner of a running one to end it.

@@ -50,6 +50,8 @@ pub struct Task {
     pub undecided: bool,
     /// What it would run on, if that is known.
     pub runtime: Option<RuntimeId>,
+    /// Whether the person has granted this version the never-ask level that it asks for.
+    pub is_full: bool,
 }
 
 impl Task {
@@ -130,7 +132,7 @@ impl Task {
             .spec
             .as_ref()
             .ok_or_else(|| anyhow::anyhow!("`{}` is no longer a task", self.name()))?;
-        let access = Access::for_task(spec)
+        let access = Access::for_task(spec, self.is_full)
             .in_words(spec.choice.runtime.or(self.runtime).unwrap_or(RuntimeId::ClaudeCode));
         let mut summary = vec![current.schedule_in_words(), access];
         summary.extend(
@@ -216,6 +218,7 @@ impl<'a> Judge<'a> {
             obstacle: None,
             undecided: false,
             runtime: None,
+            is_full: false,
         };
         let Some(spec) = task.spec.clone() else {
             task.reason = file.loaded.fault();
@@ -245,6 +248,8 @@ impl<'a> Judge<'a> {
             Some(Verdict::Approved) => self.hold_on(&task, &spec),
         };
         task.undecided = verdict.is_none();
+        task.is_full = spec.asks_for_full()
+            && approval::has_full_grant(self.ctx, self.store, &task.path(), &spec.digest)?;
         task.obstacle = hold.as_ref().map(|(_, reason)| reason.clone());
         let pause = self
             .pauses
@@ -262,7 +267,8 @@ impl<'a> Judge<'a> {
             }
             None => (
                 State::Active,
-                task.runtime.and_then(|runtime| Access::for_task(&spec).caveat(runtime)),
+                task.runtime
+                    .and_then(|runtime| Access::for_task(&spec, task.is_full).caveat(runtime)),
             ),
         };
         Ok(task)

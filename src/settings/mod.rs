@@ -13,6 +13,7 @@ use serde_json::Value;
 
 use crate::context::Home;
 use crate::diagnostic::{Diagnostic, Invalid};
+use crate::secret;
 use crate::source::{Scope, desired, files};
 use crate::spec::config::{self, Config, LogLevel, ProjectEntry};
 use crate::spec::document::{Document, child, dotted, is_under};
@@ -256,10 +257,27 @@ impl Settings {
                 .pointer_mut(pointer)
                 .filter(|value| Some(&**value) != config::DEFAULTS.pointer(pointer))
             {
-                *secret = crate::secret::MASK.into();
+                *secret = secret::MASK.into();
             }
         }
-        all
+        // Keys that we do not know are kept, and may be another version's secrets.
+        secret::masked(&all)
+    }
+
+    pub fn file_holds_secret(&self) -> bool {
+        let is_set = |pointer: &&str| {
+            self.file
+                .pointer(pointer)
+                .is_some_and(|value| Some(value) != config::DEFAULTS.pointer(pointer))
+        };
+        config::SECRET.iter().any(is_set) || !secret::split_off(&self.file).1.is_empty()
+    }
+
+    /// The secrets in the settings and in the environment.
+    pub fn secrets(&self) -> secret::Known {
+        let mut known = secret::Known::of_variables(self.env.iter());
+        known.extend(secret::split_off(&self.effective).1);
+        known
     }
 
     /// Every setting that we know, with secrets masked.

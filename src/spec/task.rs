@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::agent::{Effort, RuntimeId};
 use super::cadence::{self, Cadence, CronLine, Rejected};
+use super::config::TrustStop;
 use super::document::{At, Document};
 use super::schema::Stray;
 use super::skill::{Frontmatter, TextList};
@@ -58,6 +59,16 @@ words! {
 
     /// Where a run works.
     Workspace { Project = "project", Worktree = "worktree" }
+}
+
+impl From<TrustStop> for PermissionMode {
+    fn from(stop: TrustStop) -> Self {
+        match stop {
+            TrustStop::Ask => Self::Default,
+            TrustStop::Act => Self::AcceptEdits,
+            TrustStop::Autonomy => Self::BypassPermissions,
+        }
+    }
 }
 
 /// The keys that may stand at the top level or under `schedule:`.
@@ -152,6 +163,12 @@ pub struct EngineChoice {
 }
 
 impl TaskSpec {
+    /// Whether it asks for what no file gives itself.
+    pub fn asks_for_full(&self) -> bool {
+        self.permissions == PermissionMode::BypassPermissions
+            || self.allowed_tools.iter().any(|tool| is_unrestricted_shell(tool))
+    }
+
     pub fn cadence(&self) -> Option<Cadence> {
         self.cron.clone().map(|cron| Cadence { cron, zone: self.zone.clone() })
     }

@@ -3,9 +3,11 @@
 mod adopt;
 mod agents;
 mod approvals;
+mod authority;
 mod calendar;
 mod daemon;
 mod flow;
+mod guard;
 mod harness;
 mod own_files;
 mod plugins;

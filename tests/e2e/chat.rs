@@ -205,7 +205,7 @@ impl Host for Listener {
         }
     }
 
-    fn allows(&mut self, _: &Action) -> bool {
+    fn allows(&mut self, _: &Action, _: Option<&str>) -> bool {
         false
     }
 

@@ -4,6 +4,7 @@
 mod audit;
 mod chat;
 mod flow;
+mod guard;
 mod harnesses;
 mod kills;
 mod model;

@@ -242,13 +242,13 @@ impl World {
 
     /// Starts the daemon and waits for its first pass.
     pub fn daemon(&self, args: &[&str]) -> Daemon {
+        self.daemon_by(self.dorkos(args))
+    }
+
+    pub fn daemon_by(&self, mut command: Command) -> Daemon {
         let log = self.root.join("daemon.txt");
-        let child = self
-            .dorkos(args)
-            .stdout(Stdio::null())
-            .stderr(fs::File::create(&log).unwrap())
-            .spawn()
-            .unwrap();
+        let child =
+            command.stdout(Stdio::null()).stderr(fs::File::create(&log).unwrap()).spawn().unwrap();
         let daemon = Daemon { child, log };
         daemon.logs("ready: watching");
         daemon
@@ -269,7 +269,22 @@ pub fn differences(
 }
 
 pub fn finish(command: &mut Command) -> Ran {
-    let output = command.output().unwrap();
+    ran(command.output().unwrap())
+}
+
+/// Runs a command with this as all of its input.
+pub fn feed(command: &mut Command, input: &str) -> Ran {
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    std::io::Write::write_all(&mut child.stdin.take().unwrap(), input.as_bytes()).unwrap();
+    ran(child.wait_with_output().unwrap())
+}
+
+fn ran(output: std::process::Output) -> Ran {
     let text = |bytes| String::from_utf8(bytes).unwrap();
     Ran {
         code: output.status.code().unwrap_or(-1),

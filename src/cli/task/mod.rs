@@ -124,11 +124,11 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
         Command::Create(args) => create::create(session, out, &workspace, *args)?,
         Command::Run { name, digest } => {
             let task = workspace.task(&name)?;
-            schedule::check_may_run(&workspace.store, session.actor, &task)?;
+
             let task = digest.as_ref().map_or(Ok(task.clone()), |digest| {
                 workspace.vouched(session.actor, &task, digest)
             })?;
-            let exit = run_here(out, &workspace, &task, digest.as_deref())?;
+            let exit = run_here(session, out, &workspace, &task, digest.as_deref())?;
             return session.tell_daemon(Request::Decided).map(|()| exit);
         }
         Command::Cancel { name } => cancel(out, &workspace, &name)?,
@@ -138,9 +138,9 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
         Command::Pause { ref name } | Command::Resume { ref name } => {
             let (store, task) = (&workspace.store, workspace.task(name)?);
             if matches!(command, Command::Pause { .. }) {
-                schedule::pause(store, &task)?
+                schedule::pause(workspace.ctx, store, session.actor, &task)?
             } else {
-                schedule::resume(store, session.actor, &task)?
+                schedule::resume(workspace.ctx, store, session.actor, &task)?
             }
             session.tell_daemon(Request::Decided)?;
             let task = workspace.task(name)?;
@@ -232,8 +232,8 @@ fn trigger(
         }
         _ => {}
     }
-    schedule::check_may_run(&workspace.store, session.actor, task)?;
-    let id = schedule::request_run(&workspace.store, task)?;
+
+    let id = schedule::request_run(workspace.ctx, &workspace.store, session.actor, task)?;
     let run = runs::get(&workspace.store, id)?;
     session.tell_daemon(Request::Queued)?;
     out.answer(&run, |out| {
@@ -284,6 +284,7 @@ fn cancel(out: &mut Output, workspace: &Workspace<'_>, name: &str) -> Result<()>
 
 /// Runs a task in this process, until it ends or Ctrl-C stops it.
 pub(super) fn run_here(
+    session: &Session,
     out: &mut Output,
     workspace: &Workspace<'_>,
     task: &Task,
@@ -291,7 +292,7 @@ pub(super) fn run_here(
 ) -> Result<Exit> {
     let (ctx, store, stop) = (workspace.ctx, &workspace.store, super::stop_flag()?);
     ctx.settings.require_valid()?;
-    let started = Started::now(ctx, store, task)?;
+    let started = Started::now(ctx, store, session.actor, task)?;
     let (id, shown) = (started.run.id, RefCell::new((&mut *out, Transcript::default())));
     let observe = |event: &_| {
         let (out, transcript) = &mut *shown.borrow_mut();

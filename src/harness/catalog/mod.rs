@@ -145,3 +145,22 @@ impl Places {
             .chain(mcp)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_guard_knows_every_harnesss_hooks_and_servers() {
+        for places in
+            HarnessId::ALL.iter().flat_map(|id| [&describe(*id).project, &describe(*id).user])
+        {
+            for file in places.mcp.iter().flat_map(|file| file.paths).chain(&places.hooks) {
+                assert!(
+                    crate::guard::SETUP.iter().any(|setup| file.to_lowercase().contains(setup)),
+                    "{file}"
+                );
+            }
+        }
+    }
+}

@@ -58,7 +58,22 @@ const OPERATOR_ONLY: &[&str] = &[
     "/a2a",
     "/mesh",
     "/memory",
-    "/rooms",
+    "/rooms/turnLimitsEnabled",
+    "/rooms/maxAgentDepth",
+    "/rooms/maxTurnsPerAgentPerCascade",
+    "/rooms/maxAutomaticTurnsPerRoomPerHour",
+    "/rooms/maxAutomaticTurnsTotalPerHour",
+    "/rooms/engagedWindowMinutes",
+    "/rooms/engagedWindowPosts",
+    "/rooms/collectDebounceMs",
+    "/rooms/collectMaxEntries",
+    "/rooms/responseGate",
+    "/rooms/maxConcurrentTurnsPerAgent",
+    "/rooms/repo/enabled",
+    "/rooms/repo/worktreeReapDays",
+    "/rooms/repo/maxFileBytes",
+    "/rooms/repo/maxRepoBytes",
+    "/rooms/repo/maxRoomMdBytes",
     "/welcomeBack",
     "/notifications",
     "/connectors",
@@ -92,6 +107,24 @@ const OPERATOR_ONLY: &[&str] = &[
     "/runtimes/opencode/baseURL",
 ];
 
+/// The same, among keys that only other versions act on.
+const FOREIGN_OPERATOR_ONLY: &[&str] = &[
+    "/tasks/agentModeControl",
+    "/profile/displayNameSource",
+    "/workspace/rootPath",
+    "/keepAwake",
+    "/heartbeats",
+    "/activity",
+    "/network",
+    "/spaces",
+    "/onboarding",
+    "/runtimes/maxAgentChats",
+    "/runtimes/loadGate",
+    "/runtimes/doe",
+    "/runtimes/codex/credentialRef",
+    "/runtimes/codex/transport",
+];
+
 /// Settings whose values are never shown.
 pub const SECRET: &[&str] = &[
     "/tunnel/authtoken",
@@ -102,13 +135,20 @@ pub const SECRET: &[&str] = &[
     "/connectors/rawMcpServers",
 ];
 
+pub fn holds_secret(pointer: &str) -> bool {
+    SECRET.iter().any(|secret| is_under(secret, pointer))
+}
+
 pub fn is_unused(pointer: &str) -> bool {
     UNUSED.iter().any(|unused| is_under(pointer, unused))
 }
 
 /// Whether writing at `pointer` would write an operator-only setting, be it by way of a parent.
 pub fn is_operator_only(pointer: &str) -> bool {
-    OPERATOR_ONLY.iter().any(|key| is_under(pointer, key) || is_under(key, pointer))
+    OPERATOR_ONLY
+        .iter()
+        .chain(FOREIGN_OPERATOR_ONLY)
+        .any(|key| is_under(pointer, key) || is_under(key, pointer))
 }
 
 pub fn read(doc: &mut Document<'_>) -> Option<Config> {

@@ -1,0 +1,140 @@
+//! Each tool, with the operation that it is.
+
+use std::path::PathBuf;
+
+use anyhow::{Context as _, Result};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::agent::memory;
+use crate::context::Context;
+use crate::policy::{self, Actor, Operation, View};
+use crate::schedule::{self, Draft};
+use crate::settings::edit::Key;
+use crate::source::{RelPath, Scope};
+use crate::store::Store;
+
+/// Whose call it is.
+pub(super) struct Caller<'a> {
+    pub ctx: &'a Context,
+    pub store: Store,
+    pub actor: Actor,
+    /// The agent's own folder.
+    pub folder: PathBuf,
+    pub scope: Scope,
+    pub place: String,
+}
+
+pub struct Tool {
+    pub name: &'static str,
+    pub description: &'static str,
+    pub operation: Operation,
+    pub(super) schema: fn() -> schemars::Schema,
+    pub(super) call: fn(&Caller<'_>, Value) -> Result<String>,
+}
+
+/// `name: Operation, Input, "description"`, where `name` is a function of the caller and the input.
+macro_rules! tools {
+    ($( $name:ident: $operation:ident, $input:ty, $description:literal; )*) => {
+        pub const TOOLS: &[Tool] = &[$( Tool {
+            name: stringify!($name),
+            description: $description,
+            operation: Operation::$operation,
+            schema: || schemars::schema_for!($input),
+            call: |caller, input| $name(caller, <$input>::deserialize(input)?),
+        } ),*];
+    };
+}
+
+tools! {
+    memory_add: Remember, Note, "Keep a note that you will be shown at the start of every later conversation.";
+    memory_remove: Remember, OldNote, "Remove one of your notes that no longer holds.";
+    task_list: Read, Nothing, "List this project's scheduled tasks, with their state.";
+    task_propose: ProposeTask, Proposal, "Propose a scheduled task. It does not run until the person approves it.";
+    config_get: Read, Nothing, "Read the settings of dorkos, with secrets masked.";
+    config_set: ChangeOrdinarySetting, Setting, "Change an ordinary setting of dorkos. Those that bear on safety or spending are the person's alone.";
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Nothing {}
+
+#[derive(Deserialize, JsonSchema)]
+struct Note {
+    /// One fact, in a sentence or two.
+    note: String,
+}
+
+fn memory_add(caller: &Caller<'_>, input: Note) -> Result<String> {
+    memory::add(caller.ctx, &caller.folder, &input.note, &caller.place).map(|()| "Noted.".into())
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct OldNote {
+    /// A part of the note's text that no other note has.
+    text: String,
+}
+
+fn memory_remove(caller: &Caller<'_>, input: OldNote) -> Result<String> {
+    memory::remove(&caller.folder, &input.text).map(|()| "Removed.".into())
+}
+
+fn task_list(Caller { ctx, store, scope, .. }: &Caller<'_>, _: Nothing) -> Result<String> {
+    let plan = schedule::Plan::new(
+        ctx,
+        store,
+        &View::load(ctx, scope, schedule::wants),
+        RelPath::EVERYTHING,
+    )?;
+    let listed = plan.tasks().map(|task| json!({ "name": task.name(), "state": task.state, "reason": task.reason, "schedule": task.schedule_in_words() }));
+    Ok(listed.collect::<Value>().to_string())
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Proposal {
+    /// Lower-case letters, digits and hyphens.
+    name: String,
+    /// What the task is for, in a sentence.
+    description: String,
+    /// What the agent is told on each run.
+    prompt: String,
+    /// Five-field cron. Without one, the task runs only on demand.
+    cron: Option<String>,
+    /// An IANA time zone. The person's own unless given.
+    timezone: Option<String>,
+}
+
+fn task_propose(
+    caller: &Caller<'_>,
+    Proposal { name, description, prompt, cron, timezone }: Proposal,
+) -> Result<String> {
+    let schedule = json!({ "cron": cron, "timezone": timezone.unwrap_or_else(crate::spec::cadence::local_zone) });
+    let draft = Draft { name, description, prompt, allowed_tools: Vec::new(), schedule };
+    let task = schedule::create(caller.ctx, &caller.store, caller.actor, &caller.scope, &draft)?;
+    Ok(format!(
+        "Proposed `{}`: {}. It waits for the person's approval, which you cannot give.",
+        task.name(),
+        task.schedule_in_words()
+    ))
+}
+
+fn config_get(caller: &Caller<'_>, _: Nothing) -> Result<String> {
+    let settings =
+        crate::settings::Settings::load(&caller.ctx.home, caller.ctx.settings.inputs.clone())?;
+    settings.require_valid().context("config.json does not load")?;
+    Ok(settings.masked().to_string())
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Setting {
+    /// With dots, such as `logging.level`.
+    key: String,
+    /// Text, a number, true, false, null, or JSON for a list.
+    value: String,
+}
+
+fn config_set(caller: &Caller<'_>, input: Setting) -> Result<String> {
+    let key = Key::parse(&input.key)?;
+    policy::config::set(caller.ctx, caller.actor, &key, Some(&key.value_from(&input.value)))
+        .map(|_| format!("Set {}.", input.key))
+}

@@ -1,0 +1,40 @@
+//! Whose a run token is, for as long as its run or chat lasts.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use rusqlite::params;
+
+use crate::store::Store;
+
+#[derive(Debug, Clone)]
+pub struct Identity {
+    pub agent: String,
+    /// Such as "run 12 of task audit", or "chat 3".
+    pub place: String,
+    /// The agent's own folder, also while it works in a worktree.
+    pub folder: PathBuf,
+}
+
+impl Identity {
+    pub fn of(store: &Store, token: &str) -> Result<Option<Self>> {
+        store.row("SELECT agent, place, folder FROM identities WHERE token = ?", [token], |row| {
+            Ok(Self {
+                agent: row.get(0)?,
+                place: row.get(1)?,
+                folder: row.get::<_, String>(2)?.into(),
+            })
+        })
+    }
+
+    pub fn register(&self, store: &Store, token: &str) -> Result<()> {
+        let sql = "REPLACE INTO identities (token, agent, place, folder) VALUES (?, ?, ?, ?)";
+        store
+            .change(sql, params![token, self.agent, self.place, self.folder.to_string_lossy()])
+            .map(drop)
+    }
+
+    pub fn retire(store: &Store, token: &str) -> Result<()> {
+        store.change("DELETE FROM identities WHERE token = ?", [token]).map(drop)
+    }
+}

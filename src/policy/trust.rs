@@ -1,0 +1,51 @@
+//! How much an agent may do before it checks with the person, and which levels they must confirm first.
+
+use anyhow::Result;
+
+use crate::context::Context;
+use crate::diagnostic::refuse;
+use crate::spec::agent::{Agent, RuntimeId};
+use crate::spec::config::TrustStop;
+
+pub fn is_acknowledged(ctx: &Context) -> bool {
+    ctx.config().ui.autonomy_acknowledged_at.is_some()
+}
+
+/// Whether commands run at this level without anybody being asked. At `act`, Codex runs any in its sandbox.
+pub fn never_asks(stop: TrustStop, runtime: Option<RuntimeId>) -> bool {
+    stop == TrustStop::Autonomy || (stop == TrustStop::Act && runtime == Some(RuntimeId::Codex))
+}
+
+pub fn refuse_unacknowledged<T>(stop: TrustStop) -> Result<T> {
+    let level = match stop {
+        TrustStop::Autonomy => "Full autonomy",
+        _ => "At `act`, Codex edits files and runs commands in the project without asking. That",
+    };
+    refuse!("{level} needs your confirmation first; run `dorkos config acknowledge-autonomy`")
+}
+
+/// A level that the person has just picked.
+pub fn checked(ctx: &Context, stop: TrustStop, runtime: RuntimeId) -> Result<TrustStop> {
+    if never_asks(stop, Some(runtime)) && !is_acknowledged(ctx) {
+        refuse_unacknowledged(stop)
+    } else {
+        Ok(stop)
+    }
+}
+
+/// The agent's own level, else the runtime's, else the shared one; `None` if nobody has chosen one.
+pub fn default_stop(ctx: &Context, agent: Option<&Agent>, runtime: RuntimeId) -> Option<TrustStop> {
+    let runtimes = &ctx.config().runtimes;
+    let of_runtime = match runtime {
+        RuntimeId::ClaudeCode => runtimes.claude_code.default_trust_stop,
+        RuntimeId::Codex => runtimes.codex.default_trust_stop,
+        RuntimeId::OpenCode => runtimes.opencode.default_trust_stop,
+    };
+    let counts = |stop: &TrustStop| checked(ctx, *stop, runtime).is_ok();
+    let of_person = of_runtime.or(runtimes.default_trust_stop).filter(counts);
+    // No file gives itself the never-ask level.
+    let own = agent
+        .and_then(|agent| agent.permissions.files_and_commands)
+        .map(|own| own.min(of_person.unwrap_or(TrustStop::Act).max(TrustStop::Act)));
+    own.filter(counts).or(of_person)
+}
