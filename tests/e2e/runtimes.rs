@@ -110,7 +110,7 @@ fn our_tools_know_the_run(runtime: RuntimeId) {
     ]);
     let (world, model) = approved(runtime, "permissions: default", replies);
     run_ends(&world, "completed", "");
-    assert!(world.read(".dork/MEMORY.md").contains("NOTE-MARK (noted in task job"));
+    assert!(world.read(".dork/MEMORY.md").contains("NOTE-MARK (noted in run 1 of task job"));
     assert_eq!(world.task("tidy")["state"], "pending_approval");
     assert!(!model.requests_with("pending_approval").is_empty(), "the list reached the model");
 

@@ -5,24 +5,38 @@ use super::{Options, Run, reach, reach_arguments};
 use crate::guard::Judged;
 use crate::guard::shell::{Shell, Stream};
 
-/// Settings that can neither run a program nor bring in other settings.
+/// How the settings begin that can run a program, bring in other settings, or send a login elsewhere.
+const POWERFUL: &[&str] = &[
+    "core.",
+    "alias",
+    "include",
+    "hook",
+    "filter",
+    "credential",
+    "url",
+    "http",
+    "protocol",
+    "diff",
+    "merge",
+    "gpg",
+    "pager",
+    "sequence",
+    "submodule",
+    "remote",
+    "init.template",
+    "interactive",
+    "sendemail",
+    "trailer",
+    "uploadpack",
+];
 const HARMLESS: &[&str] = &[
-    "user.",
-    "init.defaultbranch",
-    "pull.",
-    "push.",
-    "fetch.",
-    "color.",
-    "advice.",
-    "branch.",
-    "commit.gpgsign",
-    "rebase.",
-    "safe.directory",
     "core.autocrlf",
     "core.eol",
     "core.filemode",
     "core.quotepath",
     "core.ignorecase",
+    "merge.conflictstyle",
+    "merge.ff",
 ];
 
 pub(super) fn judge(shell: &mut Shell<'_>, run: Run<'_>) -> Option<Judged<Stream>> {
@@ -84,13 +98,18 @@ fn configure(shell: &mut Shell<'_>, options: &Options<'_>) -> Judged {
         ["get" | "list", ..] => return Ok(()),
         ["set" | "unset", key, ..] | [key, _, ..] => key,
         [key] if options.has("--unset --unset-all --remove-section") => key,
-        ["edit"] => "",
-        [] if options.has("-e --edit") => "",
+        ["edit"] => "core.",
+        [] if options.has("-e --edit") => "core.",
         _ => return Ok(()),
     };
+    let key = key.to_ascii_lowercase();
     match options.value("-f --file") {
         Some(file) => shell.write(file),
-        None if HARMLESS.iter().any(|start| key.to_ascii_lowercase().starts_with(start)) => Ok(()),
+        None if HARMLESS.contains(&key.as_str())
+            || !POWERFUL.iter().any(|start| key.starts_with(start)) =>
+        {
+            Ok(())
+        }
         None => shell.write(".git/config"),
     }
 }
