@@ -10,7 +10,8 @@ use jiff::Timestamp;
 
 use crate::settings::{Environment, Settings};
 use crate::source::Scope;
-use crate::spec::config::Config;
+use crate::spec::config::{Config, ProjectEntry};
+use crate::text;
 
 #[derive(Clone)]
 pub struct Context {
@@ -30,6 +31,14 @@ impl Context {
 
     pub fn env(&self) -> &Environment {
         &self.settings.env
+    }
+
+    /// With the settings as their files have them now.
+    pub fn reloaded(&self) -> Result<Self> {
+        Ok(Self {
+            settings: Settings::load(&self.home, self.settings.inputs.clone())?.into(),
+            ..self.clone()
+        })
     }
 
     pub fn now(&self) -> Timestamp {
@@ -100,6 +109,23 @@ impl Home {
 
     pub fn config_file(&self) -> PathBuf {
         self.0.join("config.json")
+    }
+
+    /// Where we keep a checkout of a project that is given by URL. It ends in the repository's name.
+    pub fn checkout_of(&self, entry: &ProjectEntry) -> Option<PathBuf> {
+        let url = entry.url.as_deref()?;
+        let last = url
+            .trim_end_matches('/')
+            .trim_end_matches(".git")
+            .trim_end_matches('/')
+            .rsplit(['/', ':'])
+            .next();
+        let name = last.map(text::slug).filter(|name| !name.is_empty()).unwrap_or("project".into());
+        let digest = text::Digest::of(format!(
+            "{url}\n{}",
+            entry.folder.as_deref().unwrap_or("".as_ref()).display()
+        ));
+        Some(self.0.join("checkouts").join(digest.short()).join(name))
     }
 
     /// A folder in the home folder, made readable by its owner alone if it is not there.

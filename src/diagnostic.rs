@@ -78,11 +78,14 @@ impl Diagnostic {
         self.severity == Severity::Error
     }
 
+    pub fn with_help(&self) -> String {
+        self.help.as_ref().map_or(self.message.clone(), |help| format!("{} ({help})", self.message))
+    }
+
     /// The fault on one line, for a status row or a log entry.
     pub fn summary(&self) -> String {
         let file = self.path.file_name().unwrap_or_default().to_string_lossy();
-        let help = self.help.as_ref().map(|help| format!(" ({help})")).unwrap_or_default();
-        format!("{file}:{}: {}{help}", self.line, self.message)
+        format!("{file}:{}: {}", self.line, self.with_help())
     }
 
     /// The fault with its excerpt, in ANSI colours, naming the file as `shown_path`.
@@ -113,9 +116,7 @@ pub struct Invalid(pub Vec<Diagnostic>);
 impl Invalid {
     /// Each error with its advice, for text that was never saved and so has no lines to show.
     pub fn without_places(&self) -> String {
-        let errors = self.0.iter().filter(|found| found.is_error()).map(|found| {
-            format!("{} ({})", found.message, found.help.as_deref().unwrap_or_default())
-        });
+        let errors = self.0.iter().filter(|found| found.is_error()).map(Diagnostic::with_help);
         errors.collect::<Vec<_>>().join("; ")
     }
 }

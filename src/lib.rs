@@ -5,6 +5,7 @@
 
 // Doors
 pub mod cli;
+pub mod lsp;
 pub mod mcp;
 
 // Daemon
@@ -13,6 +14,7 @@ pub mod daemon;
 // Features
 pub mod agent;
 pub mod doctor;
+pub mod export;
 pub mod flow;
 pub mod harness;
 pub mod plugin;

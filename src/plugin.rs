@@ -266,11 +266,7 @@ impl Staged {
             _ => {}
         }
         let clone = self.area.join("clone");
-        let git = |folder: &Path, args: &[&OsStr]| {
-            git::run(ctx.env(), folder, args).map_err(|error| {
-                anyhow::anyhow!(crate::secret::mask_assignments(&error.to_string()))
-            })
-        };
+        let git = |folder: &Path, args: &[&OsStr]| git::run(ctx.env(), folder, args);
         git(
             &self.area,
             &["clone".as_ref(), "--quiet".as_ref(), "--".as_ref(), source.as_ref(), clone.as_ref()],

@@ -40,6 +40,13 @@ pub fn is_slug(name: &str) -> bool {
     !name.is_empty() && name == slug(name)
 }
 
+/// A path as it stands in a URI.
+pub fn uri_path(path: &str) -> String {
+    const ESCAPED: &percent_encoding::AsciiSet =
+        &percent_encoding::NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
+    percent_encoding::utf8_percent_encode(path, ESCAPED).to_string()
+}
+
 /// A unified diff without file headers.
 pub fn diff(before: &str, after: &str) -> String {
     let diff = similar::TextDiff::from_lines(before, after);

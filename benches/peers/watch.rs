@@ -106,5 +106,13 @@ pub fn watch(table: &Table) {
             theirs.map(|(_, latency)| ("rulesync", latency)),
         );
         table.row("Commit to applied", skills, "ms", commit_to_applied(&workspace, &daemon), None);
+        time_command(workspace.command(&["project", "add", "--ref", "main", "--trust"]));
+        table.row(
+            "Commit to applied, following a ref",
+            skills,
+            "ms",
+            commit_to_applied(&workspace, &daemon),
+            None,
+        );
     }
 }

@@ -10,14 +10,15 @@ use serde_json::{Map, Value, json};
 
 use crate::context::Context;
 use crate::diagnostic::refuse;
-use crate::policy::{Actor, Operation, audit};
+use crate::policy::{Actor, Operation, View, audit};
 use crate::runtime::persona::Persona;
 use crate::runtime::traits;
 use crate::source::files::{self, Mode};
 use crate::source::json_edit::JsonFile;
-use crate::source::{Desired, Scope, layout, state_folder};
+use crate::source::{Scope, layout, state_folder};
 use crate::spec::agent::{self, Agent, MAX_NOPE_CHARS, MAX_SOUL_CHARS, Traits};
 use crate::spec::{self, FileKind, Spec, suggest};
+use crate::store::Store;
 use crate::text;
 
 const DORKBOT_SOUL: &str = "You are DorkBot, the agent for whatever belongs to no project. You help the person set up \
@@ -31,8 +32,13 @@ pub struct Found {
 
 impl Found {
     pub fn at(ctx: &Context, folder: &Path) -> Self {
-        let desired = Desired::load(&Scope::project(folder), crate::runtime::persona::wants);
-        Self { folder: folder.into(), persona: Persona::of(ctx, &desired) }
+        let view = Store::open(ctx).and_then(|store| {
+            View::load(ctx, &store, &Scope::project(folder), crate::runtime::persona::wants)
+        });
+        let persona = view
+            .map_err(|error| format!("{error:#}"))
+            .and_then(|view| Persona::of(ctx, view.declared()));
+        Self { folder: folder.into(), persona }
     }
 
     pub fn agent(&self) -> Option<&Agent> {
@@ -200,11 +206,12 @@ impl Changes {
 
 pub fn update(
     ctx: &Context,
-    store: &crate::store::Store,
+    store: &Store,
     actor: Actor,
     agent: &Found,
     changes: &Changes,
 ) -> Result<()> {
+    crate::policy::follow::require_editable(ctx, &Scope::project(&agent.folder), layout::AGENT)?;
     let path = agent.folder.join(layout::AGENT);
     save(
         actor,

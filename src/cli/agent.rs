@@ -240,13 +240,20 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
 
             let folder =
                 agent::create(ctx, session.actor, &name, path.as_deref(), &changes.checked(ctx)?)?;
-            path.map(|_| crate::project::add(ctx, session.actor, &folder, None)).transpose()?;
+            path.map(|_| crate::project::add(ctx, session.actor, &folder, Default::default()))
+                .transpose()?;
             show(out, &workspace, &Found::at(ctx, &folder));
         }
         Command::Update { agent, path, changes } => {
             let found = pick(&workspace, agent.or(path).as_deref())?;
             agent::update(ctx, &workspace.store, session.actor, &found, &changes.checked(ctx)?)?;
             show(out, &workspace, &Found::at(ctx, &found.folder));
+            crate::policy::follow::commit_advice(
+                ctx,
+                &crate::source::Scope::project(&found.folder),
+            )
+            .iter()
+            .for_each(|advice| out.warning(advice));
         }
     }
     Ok(Exit::Fine)

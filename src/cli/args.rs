@@ -6,7 +6,7 @@ use clap::{Args, Parser, Subcommand};
 use serde_json::{Value, json};
 
 use super::{
-    activity, agent, chat, config, flow, guard, harness, inbox, machine, plugin, project,
+    activity, agent, chat, config, export, flow, guard, harness, inbox, machine, plugin, project,
     reconcile, servers, task, validate,
 };
 use crate::settings::Flag;
@@ -92,9 +92,9 @@ pub(super) enum Command {
     Validate(validate::ValidateArgs),
     /// Show everything declared, and why anything is not live
     Status(reconcile::StatusArgs),
-    /// Show what a pass would change
-    Plan,
-    /// Make one pass now, by the daemon if one runs
+    /// Show what a pass would change, or with --ref what a commit does
+    Plan(reconcile::PlanArgs),
+    /// Fetch, and make one pass now, by the daemon if one runs
     Apply,
     /// Show what each pass changed
     History(reconcile::HistoryArgs),
@@ -148,6 +148,15 @@ pub(super) enum Command {
     Config {
         #[command(subcommand)]
         command: Option<config::Command>,
+    },
+    /// Run a project's tasks somewhere else
+    #[command(subcommand)]
+    Export(export::Command),
+    /// Serve diagnostics, completion, hover and quick fixes to an editor, on stdio
+    Lsp {
+        /// Some editors add this; there is no other way
+        #[arg(long, hide = true)]
+        stdio: bool,
     },
     /// List, print or write the JSON Schemas
     Schema(validate::SchemaArgs),

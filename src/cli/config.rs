@@ -150,6 +150,10 @@ fn set(session: &Session, out: &mut Output, dotted: &str, typed: Option<&str>) -
     out.answer(&json!({ "key": dotted, "changed": changed }), |out| {
         out.line(format_args!("{} {dotted}.", if typed.is_some() { "Set" } else { "Reset" }))
     });
+    let is_acknowledged = crate::policy::trust::is_acknowledged;
+    if is_acknowledged(ctx) && !is_acknowledged(&ctx.reloaded()?) {
+        out.warning("defaults and grants at which nobody is asked no longer hold");
+    }
     if let Some(origin) = ctx.settings.overridden_by(&key.pointer) {
         out.warning(format_args!("{origin} wins over config.json for this setting"));
     }

@@ -58,7 +58,7 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
                 out,
                 &workspace,
                 &drain_task(&workspace, &project)?,
-                None,
+                &[],
             );
         }
         Command::Release { id } => {
@@ -72,7 +72,12 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
 }
 
 fn drain_task(workspace: &Workspace<'_>, project: &Scope) -> Result<Task> {
-    let tasks = workspace.tasks_in(&View::load(workspace.ctx, project, schedule::wants))?;
+    let tasks = workspace.tasks_in(&View::load(
+        workspace.ctx,
+        &workspace.store,
+        project,
+        schedule::wants,
+    )?)?;
     tasks.into_iter().find(Task::is_flow).context("flow is not set up here; run `dorkos flow init`")
 }
 

@@ -122,7 +122,8 @@ fn site<'a>(session: &'a Session, sources: &'a Sources) -> Result<Site<'a>> {
     let consent = |scope: Scope| {
         Box::new(move |request: &approval::Request| {
             let ctx = session.ctx()?;
-            let trusted = View::of(ctx, Desired::empty(&scope, harness::wants)).trusted;
+            let trusted = View::of_working_tree(ctx, Desired::empty(&scope, harness::wants))
+                .trusts_working_tree;
             approval::verdict(&Store::open(ctx)?, trusted, &request.subject, &request.digest())
         })
     };

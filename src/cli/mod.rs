@@ -5,7 +5,9 @@ mod agent;
 mod args;
 mod chat;
 mod config;
+mod export;
 mod flow;
+mod formats;
 mod guard;
 mod harness;
 mod inbox;
@@ -94,7 +96,9 @@ fn dispatch(session: &Session, out: &mut Output, command: Option<Command>) -> Re
         Some(Command::Validate(args)) => validate::validate(session, out, &args),
         Some(Command::Schema(args)) => validate::schema(out, &args),
         Some(Command::Status(args)) => reconcile::status(session, out, &args),
-        Some(Command::Plan) => reconcile::plan(session, out),
+        Some(Command::Plan(args)) => reconcile::plan(session, out, &args),
+        Some(Command::Export(command)) => export::run(session, out, command),
+        Some(Command::Lsp { .. }) => crate::lsp::serve(session.ctx()?.clone()).map(|()| Exit::Fine),
         Some(Command::Apply) => reconcile::apply(session, out),
         Some(Command::History(args)) => reconcile::history(session, out, &args),
         Some(Command::Inbox) => inbox::list(session, out),

@@ -41,7 +41,9 @@ pub(super) fn of(command: Option<&Command>) -> Operation {
         Command::Mcp { command: None } => ServeTools,
         Command::Validate(_)
         | Command::Status(_)
-        | Command::Plan
+        | Command::Plan(_)
+        | Command::Lsp { .. }
+        | Command::Export(super::export::Command::Kubernetes(_))
         | Command::History(_)
         | Command::Activity(_)
         | Command::Inbox
@@ -93,7 +95,7 @@ pub(super) fn of(command: Option<&Command>) -> Operation {
             | task::Command::Logs { .. }
             | task::Command::Runs { .. } => Read,
             task::Command::Create(_) => ProposeTask,
-            task::Command::Run { digest: Some(_), .. } => Vouch,
+            task::Command::Run { digest, .. } if !digest.is_empty() => Vouch,
             task::Command::Run { .. } | task::Command::Trigger { .. } => RunTask,
             task::Command::Cancel { .. } | task::Command::Pause { .. } => StopTask,
             task::Command::Resume { .. } => ResumeTask,
@@ -106,7 +108,8 @@ pub(super) fn of(command: Option<&Command>) -> Operation {
         },
         Command::Project(command) => match command {
             project::Command::List => Read,
-            project::Command::Add { .. } | project::Command::Remove { .. } => ChooseProjects,
+            project::Command::Pin { .. } | project::Command::Unpin { .. } => Pin,
+            project::Command::Add(_) | project::Command::Remove { .. } => ChooseProjects,
         },
         Command::Config { command: Some(command) } => match command {
             config::Command::Get { .. }

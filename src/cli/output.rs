@@ -41,6 +41,14 @@ pub(super) fn state(state: State) -> Cell {
     cell(style, state)
 }
 
+fn mark(action: Action) -> (Style, char) {
+    match action {
+        Action::Create => (GOOD, '+'),
+        Action::Update => (WAITING, '~'),
+        Action::Remove => (BAD, '-'),
+    }
+}
+
 /// A time on the person's own clock.
 pub(super) fn local_time(time: Timestamp) -> String {
     time.to_zoned_datetime(TimeZone::system()).strftime("%a %Y-%m-%d %H:%M %Z").to_string()
@@ -145,11 +153,7 @@ impl Output {
 
     pub(super) fn changes(&mut self, changes: &[Change], with_diffs: bool) {
         for change in changes {
-            let (style, sign) = match change.action {
-                Action::Create => (GOOD, '+'),
-                Action::Update => (WAITING, '~'),
-                Action::Remove => (BAD, '-'),
-            };
+            let (style, sign) = mark(change.action);
             let name = match change.kind {
                 crate::report::Kind::Projection => self.path(&change.path),
                 kind => format!("{kind} {}", change.name),
@@ -159,6 +163,18 @@ impl Output {
                 "{style}{sign} {}{style:#}  {DIM}{}{DIM:#}",
                 printable(&name),
                 printable(&change.detail)
+            );
+            change.diff.iter().filter(|_| with_diffs).for_each(|diff| self.diff(diff));
+        }
+    }
+
+    /// How two commits differ, where the words are the point.
+    pub(super) fn differences(&mut self, changes: &[Change], with_diffs: bool) {
+        for change in changes {
+            let (style, sign) = mark(change.action);
+            self.styled(
+                style,
+                format_args!("{sign} {} {}: {}", change.kind, change.name, change.detail),
             );
             change.diff.iter().filter(|_| with_diffs).for_each(|diff| self.diff(diff));
         }

@@ -9,8 +9,10 @@ use serde_json::json;
 use super::output::{GOOD, Output, plain};
 use super::{Exit, Session};
 use crate::daemon::control::Request;
-use crate::policy::Actor;
-use crate::project;
+use crate::policy::{Actor, View};
+use crate::project::{self, Terms};
+use crate::source::{Scope, Want, git};
+use crate::store::Store;
 
 #[derive(Args)]
 pub(super) struct InitArgs {
@@ -22,23 +24,70 @@ pub(super) struct InitArgs {
 #[derive(Subcommand)]
 pub(super) enum Command {
     /// Have the daemon watch a project
-    Add {
-        /// The project's folder [default: this project]
-        path: Option<PathBuf>,
-        /// Approve whatever its files say, now and later, on the branch that is checked out now
-        #[arg(long)]
-        trust: bool,
-        /// Take that back
-        #[arg(long, conflicts_with = "trust")]
-        no_trust: bool,
+    Add(AddArgs),
+    /// Hold a project that follows a ref at an earlier revision, until `unpin`
+    Pin {
+        /// A commit, such as one from `dorkos history`
+        revision: String,
+        /// The project's folder, name or URL [default: this project]
+        project: Option<PathBuf>,
+    },
+    /// Let a pinned project follow its ref again
+    Unpin {
+        /// The project's folder, name or URL [default: this project]
+        project: Option<PathBuf>,
     },
     /// List the registered projects
     List,
     /// Stop watching a project; its files stay as they are
     Remove {
-        /// The project's folder or name [default: this project]
+        /// The project's folder, name or URL [default: this project]
         path: Option<PathBuf>,
     },
+}
+
+#[derive(Args)]
+pub(super) struct AddArgs {
+    /// The project's folder, or a git URL to keep a checkout of [default: this project]
+    #[arg(value_name = "PATH|URL")]
+    source: Option<PathBuf>,
+    /// Take tasks, the agent and flow's dials from this branch or tag, whatever is checked out
+    #[arg(long = "ref", value_name = "REF")]
+    reference: Option<String>,
+    /// Follow the working tree again
+    #[arg(long, conflicts_with = "reference")]
+    no_ref: bool,
+    /// Approve whatever its files say, now and later, on the ref or else on the branch that is checked out now
+    #[arg(long)]
+    trust: bool,
+    /// Take that back
+    #[arg(long, conflicts_with = "trust")]
+    no_trust: bool,
+    /// Apply only commits that `git verify-commit` accepts
+    #[arg(long)]
+    require_signed: bool,
+    /// Take that back
+    #[arg(long, conflicts_with = "require_signed")]
+    no_require_signed: bool,
+    /// With a URL, the project's folder inside the repository
+    #[arg(long)]
+    folder: Option<PathBuf>,
+    /// With a URL, how often to fetch [default: 1m]
+    #[arg(long, value_name = "DURATION")]
+    interval: Option<String>,
+}
+
+/// Records what is live now, so that a bad commit has something to fall back on, and says where the project stands.
+fn settle(session: &Session, out: &mut Output, project: &Scope) -> Result<Option<String>> {
+    let ctx = &session.ctx()?.reloaded()?;
+    session.tell_daemon(Request::Apply)?;
+    let view = View::of_paths(ctx, &Store::open(ctx)?, project, Want::everything, &[])?;
+    project::remote::check_out(ctx, &view);
+    let problems = crate::reconcile::status::of_git(&view)
+        .into_iter()
+        .filter(|found| found.state == crate::report::State::Invalid);
+    problems.filter_map(|found| found.reason).for_each(|reason| out.warning(reason));
+    Ok(view.revision().filter(|_| view.followed.is_some()).map(Into::into))
 }
 
 pub(super) fn init(session: &Session, out: &mut Output, args: &InitArgs) -> Result<Exit> {
@@ -47,7 +96,7 @@ pub(super) fn init(session: &Session, out: &mut Output, args: &InitArgs) -> Resu
     let (project, created) = project::init(ctx, &session.folder)?;
     let was_registered = ctx.settings.projects().any(|(scope, _)| scope == project);
     if !was_registered && session.actor == Actor::Person {
-        project::add(ctx, session.actor, project.root(), None)?;
+        project::add(ctx, session.actor, project.root(), Terms::default())?;
         session.tell_daemon(Request::Apply)?;
     }
     let profile = &ctx.config().profile;
@@ -79,41 +128,72 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
     let or_this = |path: Option<PathBuf>| {
         path.map_or_else(|| session.require_project().map(|project| project.root().to_owned()), Ok)
     };
+    // Nobody stands in a checkout of ours, so the only followed project needs no naming.
+    let named = |given: Option<PathBuf>| {
+        let followed: Vec<_> =
+            ctx.settings.projects().filter(|(_, entry)| entry.followed().is_some()).collect();
+        match (given, session.project()?, &followed[..]) {
+            (None, here, [(only, _)])
+                if here.as_ref().is_none_or(|here| ctx.settings.project(here).is_none()) =>
+            {
+                Ok(only.clone())
+            }
+            (given, ..) => project::find(ctx, &or_this(given)?),
+        }
+    };
     match command {
-        Command::Add { path, trust, no_trust } => {
-            let entry = project::add(
-                ctx,
-                session.actor,
-                &or_this(path)?,
-                (trust || no_trust).then_some(trust),
-            )?;
-            session.tell_daemon(Request::Apply)?;
-            out.answer(&entry, |out| {
-                out.line(format_args!("Registered {}.", entry.path.display()));
-                entry.trusted_branch.iter().for_each(|branch| {
-                    out.line(format_args!("Whatever its files say on {branch} counts as approved."))
-                });
+        Command::Add(args) => {
+            let switch = |on, off| (on || off).then_some(on);
+            let terms = Terms {
+                trust: switch(args.trust, args.no_trust),
+                require_signed: switch(args.require_signed, args.no_require_signed),
+                reference: (args.no_ref || args.reference.is_some()).then_some(args.reference),
+                folder: args.folder,
+                interval: args.interval,
+            };
+            let entry = project::add(ctx, session.actor, &or_this(args.source)?, terms)?;
+            let scope = ctx.settings.scope_of(&entry);
+            let live = settle(session, out, &scope)?;
+            out.answer(&describe(&scope, &entry), |out| {
+                out.line(format_args!("Registered {}.", scope.root().display()));
+                if let Some((followed, live)) = entry.followed().zip(live) {
+                    out.line(format_args!("It follows {followed}, now at {}.", git::short(&live)));
+                }
+                if let Some(branch) =
+                    entry.followed().or(entry.trusted_branch.as_deref()).filter(|_| entry.trust)
+                {
+                    out.line(format_args!(
+                        "Whatever its files say on {branch} counts as approved."
+                    ));
+                }
             });
         }
+        Command::Pin { revision, project } => pin(session, out, &named(project)?, Some(&revision))?,
+        Command::Unpin { project } => pin(session, out, &named(project)?, None)?,
         Command::Remove { path } => {
-            let root = project::remove(ctx, session.actor, &or_this(path)?)?;
+            let scope = project::find(ctx, &or_this(path)?)?;
+            project::remove(ctx, session.actor, &scope)?;
             session.tell_daemon(Request::Apply)?;
-            out.answer(&json!({ "path": root }), |out| {
-                out.line(format_args!("Unregistered {}.", root.display()))
+            out.answer(&json!({ "path": scope.root() }), |out| {
+                out.line(format_args!("Unregistered {}. Its files stay.", scope.root().display()))
             });
         }
         Command::List => {
             let projects: Vec<_> = ctx.settings.projects().collect();
-            let listed = projects.iter().map(|(scope, entry)| {
-                json!({ "name": scope.name(), "path": scope.root(), "trust": entry.trust, "trustedBranch": entry.trusted_branch, "present": scope.is_present() })
-            });
+            let listed = projects.iter().map(|(scope, entry)| describe(scope, entry));
             out.answer(&listed.collect::<Vec<_>>(), |out| {
                 if projects.is_empty() {
                     return out.line("No project is registered. Run `dorkos init` or `dorkos project add` in one.");
                 }
                 let rows = projects.iter().map(|(scope, entry)| {
-                    let trust = entry.trusted_branch.as_ref().filter(|_| entry.trust).map(|branch| format!("trusted on {branch}"));
-                    let note = if scope.is_present() { trust.unwrap_or_default() } else { "not there".into() };
+                    let notes = [
+                        entry.followed().map(|followed| format!("follows {followed}")),
+                        entry.url.as_ref().map(|url| format!("from {}", crate::secret::mask_assignments(url))),
+                        entry.require_signed.then(|| "signed only".into()),
+                        entry.trust.then(|| entry.trusted_branch.as_ref().map_or("trusted".into(), |branch| format!("trusted on {branch}"))),
+                        (!scope.is_present() && entry.followed().is_none()).then(|| "not there".into()),
+                    ];
+                    let note = notes.into_iter().flatten().collect::<Vec<_>>().join(", ");
                     vec![plain(scope.name()), plain(scope.root().display()), plain(note)]
                 });
                 out.table(&["NAME", "PATH", ""], rows);
@@ -121,4 +201,33 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
         }
     }
     Ok(Exit::Fine)
+}
+
+fn describe(scope: &Scope, entry: &crate::spec::config::ProjectEntry) -> serde_json::Value {
+    crate::secret::masked(&json!({
+        "name": scope.name(), "path": scope.root(), "url": entry.url, "ref": entry.followed(), "requireSigned": entry.require_signed,
+        "trust": entry.trust, "trustedBranch": entry.trusted_branch, "present": scope.is_present(),
+    }))
+}
+
+fn pin(session: &Session, out: &mut Output, project: &Scope, revision: Option<&str>) -> Result<()> {
+    let ctx = session.ctx()?;
+    let pinned = project::pin(ctx, &Store::open(ctx)?, session.actor, project, revision)?;
+    let live = settle(session, out, project)?;
+    out.answer(
+        &json!({ "path": project.root(), "revision": live, "pinned": pinned.is_some() }),
+        |out| {
+            let how = if pinned.is_some() {
+                "is pinned, until `dorkos project unpin`,"
+            } else {
+                "follows its ref, and is"
+            };
+            out.line(format_args!(
+                "{} {how} at {}.",
+                project.name(),
+                live.as_deref().map_or("no commit", git::short)
+            ));
+        },
+    );
+    Ok(())
 }

@@ -7,12 +7,14 @@ use clap::Args;
 use serde_json::json;
 
 use super::output::{self, BOLD, DIM, GOOD, Output, WAITING, cell, plain};
-use super::{Exit, Session};
+use super::{Exit, Session, formats};
 use crate::daemon::control::{self, Request};
+use crate::policy::View;
 use crate::reconcile::status::{self, ScopeStatus};
-use crate::reconcile::{Report, history};
+use crate::reconcile::{Report, compare, history};
 use crate::report::{Kind, Resource, State};
 use crate::runtime;
+use crate::source::{Want, git};
 use crate::store::Store;
 use crate::text::count;
 
@@ -25,6 +27,24 @@ pub(super) struct StatusArgs {
     #[arg(long, short)]
     all: bool,
 }
+
+#[derive(Args)]
+pub(super) struct PlanArgs {
+    /// Say in words what this branch or commit changes in the project
+    #[arg(long = "ref", value_name = "REV")]
+    reference: Option<String>,
+    /// What to compare it with [default: the live revision, else HEAD]
+    #[arg(long, value_name = "REV", requires = "reference")]
+    from: Option<String>,
+    /// text, or markdown for a pull request
+    #[arg(long, requires = "reference", conflicts_with = "json")]
+    format: Option<Format>,
+    /// Show the lines that change too
+    #[arg(long, requires = "reference", conflicts_with = "format")]
+    diff: bool,
+}
+
+crate::spec::words! { Format { Text = "text", Markdown = "markdown" } }
 
 #[derive(Args)]
 pub(super) struct HistoryArgs {
@@ -105,8 +125,15 @@ pub(super) fn status(session: &Session, out: &mut Output, args: &StatusArgs) -> 
 fn show_scope(out: &mut Output, status: &ScopeStatus, all: bool, daemon_runs: bool) {
     let mut title = format!("\n{}  {}", status.scope.name(), status.scope.root().display());
     if let Some(project) = &status.project {
-        title.extend(project.branch.iter().map(|branch| format!("  {branch}")));
-        title.extend(project.revision.iter().map(|revision| format!(" @ {}", &revision[..8])));
+        title.extend(
+            project
+                .followed
+                .as_ref()
+                .map(|name| format!("  follows {name}"))
+                .or(project.branch.as_ref().map(|branch| format!("  {branch}"))),
+        );
+        title
+            .extend(project.revision.iter().map(|revision| format!(" @ {}", git::short(revision))));
         title.extend(project.trusted.then_some("  (trusted)"));
     }
     out.styled(BOLD, title);
@@ -135,6 +162,12 @@ fn show_scope(out: &mut Output, status: &ScopeStatus, all: bool, daemon_runs: bo
         ]
     };
     out.table(&[], listed.iter().copied().map(row));
+    let errors = status
+        .project
+        .iter()
+        .flat_map(|project| &project.diagnostics)
+        .filter(|found| found.excerpt.is_some());
+    out.diagnostics(&errors.cloned().collect::<Vec<_>>());
     let mut counts = BTreeMap::new();
     let (dropped, rest): (Vec<&Resource>, Vec<_>) = rest.into_iter().partition(|resource| {
         resource.kind == Kind::Projection && resource.state == State::Disabled
@@ -171,13 +204,43 @@ fn show_scope(out: &mut Output, status: &ScopeStatus, all: bool, daemon_runs: bo
     }
 }
 
-pub(super) fn plan(session: &Session, out: &mut Output) -> Result<Exit> {
-    let report = session.workspace(out)?.plan()?;
-    Ok(show_report(out, &report, true))
+pub(super) fn plan(session: &Session, out: &mut Output, args: &PlanArgs) -> Result<Exit> {
+    let workspace = session.workspace(out)?;
+    let Some(reference) = &args.reference else {
+        return Ok(show_report(out, &workspace.plan()?, true));
+    };
+    let view = View::of_paths(
+        workspace.ctx,
+        &workspace.store,
+        &session.require_project()?,
+        Want::everything,
+        &[],
+    )?;
+    let review = compare::review(&view, args.from.as_deref(), reference)?;
+    out.answer(&review, |out| {
+        if args.format == Some(Format::Markdown) {
+            return out.piece(&formats::markdown(&review, &session.top()));
+        }
+        out.styled(
+            BOLD,
+            format_args!("From {} to {}", git::short(&review.from), git::short(&review.to)),
+        );
+        out.differences(&review.changes, args.diff);
+        out.diagnostics(&review.diagnostics);
+        out.line(match (review.diagnostics.len(), review.changes.len()) {
+            (0, 0) => "Nothing that dorkos reads changes.".into(),
+            (0, changes) => format!("{}.", count(changes, "change")),
+            (errors, _) => {
+                format!("This commit would be rejected, for {}.", count(errors, "error"))
+            }
+        });
+    });
+    Ok(Exit::findings_if(!review.diagnostics.is_empty()))
 }
 
 pub(super) fn apply(session: &Session, out: &mut Output) -> Result<Exit> {
     let workspace = session.workspace(out)?;
+    workspace.fetch();
     let mut report = match session.daemon() {
         Some(_) => control::ask(&session.home, Request::Apply)?,
         None => workspace.ctx.settings.require_valid().map(|()| Report::default())?,
@@ -208,14 +271,23 @@ pub(super) fn history(session: &Session, out: &mut Output, args: &HistoryArgs) -
             let revision = pass
                 .revision
                 .as_ref()
-                .map(|revision| format!(" @ {}", &revision[..8]))
+                .map(|revision| format!(" @ {}", git::short(revision)))
                 .unwrap_or_default();
             out.styled(
                 BOLD,
                 format_args!("{}  {}{revision}", output::local_time(pass.at), pass.project),
             );
-            out.changes(&pass.changes, false);
-            if pass.changes.is_empty() {
+            pass.subject.iter().for_each(|subject| out.styled(DIM, format_args!("  {subject}")));
+            out.differences(&pass.differences, false);
+            let is_told = |change: &&crate::report::Change| {
+                pass.differences.iter().any(|told| told.path == change.path)
+                    && change.detail.contains("active: ")
+            };
+            out.changes(
+                &pass.changes.iter().filter(|change| !is_told(change)).cloned().collect::<Vec<_>>(),
+                false,
+            );
+            if pass.changes.is_empty() && pass.differences.is_empty() {
                 out.styled(DIM, "  A new revision, with nothing to change.");
             }
         }

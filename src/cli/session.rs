@@ -77,6 +77,13 @@ impl Session {
         }))
     }
 
+    /// The top of the repository that the command was run in; outside git, its folder.
+    pub(super) fn top(&self) -> PathBuf {
+        let checkout = crate::source::git::Checkout::of(&self.folder).ok().flatten();
+        checkout
+            .map_or_else(|| crate::source::files::resolve(&self.folder), |checkout| checkout.top)
+    }
+
     pub(super) fn secrets(&self) -> crate::secret::Known {
         self.ctx().map_or_else(
             |_| crate::secret::Known::of_variables(self.env().iter()),

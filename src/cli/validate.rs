@@ -6,17 +6,25 @@ use anyhow::{Context, Result};
 use clap::Args;
 
 use super::output::{BAD, GOOD, Output, plain};
-use super::{Exit, Session};
+use super::{Exit, Session, formats};
 use crate::reconcile::validate;
 use crate::source::state_folder;
-use crate::spec::{SCHEMAS, suggest};
+use crate::spec::{SCHEMAS, suggest, words};
 use crate::text::count;
 
 #[derive(Args)]
 pub(super) struct ValidateArgs {
     /// Files or folders [default: this project and the home folder]
     paths: Vec<PathBuf>,
+    /// Check what git is about to commit, for a pre-commit hook
+    #[arg(long, conflicts_with = "paths")]
+    staged: bool,
+    /// text, github (annotations for GitHub Actions) or sarif
+    #[arg(long, default_value = "text", conflicts_with = "json")]
+    format: Format,
 }
+
+words! { Format { Text = "text", Github = "github", Sarif = "sarif" } }
 
 #[derive(Args)]
 pub(super) struct SchemaArgs {
@@ -29,7 +37,9 @@ pub(super) struct SchemaArgs {
 }
 
 pub(super) fn validate(session: &Session, out: &mut Output, args: &ValidateArgs) -> Result<Exit> {
-    let findings = if args.paths.is_empty() {
+    let findings = if args.staged {
+        validate::staged(session.env(), &session.folder, session.project().ok().flatten())?
+    } else if args.paths.is_empty() {
         let project = session.project()?;
         if project.is_none() {
             out.warning("there is no project here, so only the home folder was checked; `dorkos init` makes one");
@@ -38,7 +48,18 @@ pub(super) fn validate(session: &Session, out: &mut Output, args: &ValidateArgs)
     } else {
         validate::paths(&session.home, &args.paths)?
     };
-    Ok(show(out, &findings))
+    match args.format {
+        Format::Text => return Ok(show(out, &findings)),
+        Format::Sarif => out.json(&formats::sarif(&findings.diagnostics, &session.top())),
+        Format::Github => {
+            let top = session.top();
+            findings
+                .diagnostics
+                .iter()
+                .for_each(|found| out.line(formats::annotation(found, &top)));
+        }
+    }
+    Ok(Exit::findings_if(findings.errors() > 0))
 }
 
 pub(super) fn show(out: &mut Output, findings: &validate::Findings) -> Exit {

@@ -4,6 +4,7 @@
 //! each have threads of their own, and only send it events.
 
 pub mod control;
+mod fetcher;
 mod log;
 mod queue;
 mod scopes;
@@ -39,6 +40,7 @@ enum Event {
     EventsLost,
     Asked(Request, tokio::sync::oneshot::Sender<Reply>),
     RunEnded(runs::RunId),
+    Fetched(Scope, Result<()>),
     Stop,
 }
 
@@ -50,6 +52,8 @@ struct Daemon {
     started_in: Option<Scope>,
     scopes: Scopes,
     workers: Workers,
+    fetcher: fetcher::Fetcher,
+    events: mpsc::Sender<Event>,
     info: Arc<Mutex<Info>>,
     next_full_pass: Instant,
 }
@@ -75,6 +79,8 @@ pub fn run(ctx: Context, started_in: Option<Scope>, colour: bool) -> Result<()> 
         started_in,
         scopes,
         workers,
+        fetcher: Default::default(),
+        events: events.clone(),
         info: Arc::clone(&info),
         next_full_pass: Instant::now(),
     };
@@ -167,11 +173,16 @@ impl Daemon {
                         .reap(&self.ctx, &self.store, run)
                         .into_iter()
                         .for_each(|run| self.scopes.look_again(&run.scope(&self.ctx), run.file)),
+                    Event::Fetched(scope, fetched) => {
+                        self.fetcher.note(&scope, &fetched);
+                        self.scopes.look_at_refs(&scope);
+                    }
                     Event::Stop => return,
                 }
             }
             if next_heartbeat <= Instant::now() {
                 self.scopes.look_for_returns();
+                self.fetcher.start_due(&self.ctx, &self.events);
                 next_heartbeat = Instant::now() + HEARTBEAT;
             }
             self.reconcile_settled();
@@ -279,6 +290,7 @@ impl Daemon {
     }
 
     fn fire(&mut self) {
+        self.scopes.answer_commits(&self.store);
         let recorded = self.scopes.timetable.record_due(&self.ctx, &self.store);
         let started = recorded.and_then(|due| {
             if due > 0 {

@@ -16,7 +16,7 @@ use crate::diagnostic::Diagnostic;
 use crate::policy::View;
 use crate::reconcile::{Pass, Report};
 use crate::report::Kind;
-use crate::schedule::{TaskId, Timetable};
+use crate::schedule::{TaskId, Timetable, commits};
 use crate::source::{Desired, RelPath, Scope, Want, state_folder};
 use crate::store::Store;
 use crate::text;
@@ -30,6 +30,8 @@ struct Watched {
     tasks: HashSet<TaskId>,
     /// The conflicts that were logged, so that each is told once.
     told: HashSet<PathBuf>,
+    /// The branches as they last stood, so that a full pass is not taken for a commit.
+    tips: Option<commits::Tips>,
 }
 
 pub(super) struct Scopes {
@@ -39,6 +41,8 @@ pub(super) struct Scopes {
     changed: Queue,
     /// A brief absence is part of a save or a checkout, not a deletion, so these wait longer.
     vanished: Queue,
+    /// Where refs have moved. A burst of commits starts one run, once it is over.
+    landed: Queue,
     pub timetable: Timetable,
 }
 
@@ -50,6 +54,7 @@ impl Scopes {
             events,
             changed: Queue::new(Duration::from_millis(4), Duration::from_millis(100)),
             vanished: Queue::new(Duration::from_millis(200), Duration::from_secs(5)),
+            landed: Queue::new(Duration::from_secs(3), Duration::from_secs(60)),
             timetable: Timetable::default(),
         }
     }
@@ -79,11 +84,17 @@ impl Scopes {
         }
         for scope in scopes {
             self.watched.entry(scope).or_insert_with_key(|scope| {
-                let view = View::of(ctx, Desired::empty(scope, Want::everything));
+                let view = View::of_working_tree(ctx, Desired::empty(scope, Want::everything));
                 if scope.is_project() {
                     info!("watching {}", scope.root().display());
                 }
-                Watched { view, was_present: false, tasks: HashSet::new(), told: HashSet::new() }
+                Watched {
+                    view,
+                    was_present: false,
+                    tasks: HashSet::new(),
+                    told: HashSet::new(),
+                    tips: None,
+                }
             });
         }
     }
@@ -108,6 +119,24 @@ impl Scopes {
 
     pub(super) fn look_again(&mut self, scope: &Scope, file: RelPath) {
         self.changed.entry(scope, Instant::now()).paths.insert(file);
+        // Commits may have landed during the run.
+        self.landed.entry(scope, Instant::now());
+    }
+
+    pub(super) fn look_at_refs(&mut self, scope: &Scope) {
+        self.changed.entry(scope, Instant::now()).head = true;
+    }
+
+    /// Starts the `on: commit` tasks of the scopes whose refs have come to rest.
+    pub(super) fn answer_commits(&mut self, store: &Store) {
+        for scope in self.landed.take_if_settled(Instant::now()).into_keys() {
+            let Some(Watched { view, .. }) = self.watched.get(&scope) else { continue };
+            if view.followed.is_none() && view.unfinished().is_some() {
+                self.landed.entry(&scope, Instant::now());
+            } else if let Err(error) = commits::fire(store, view) {
+                error!("cannot look for new commits in {}: {error:#}", scope.root().display());
+            }
+        }
     }
 
     /// No event tells of a folder that comes back, or of a repository made around one.
@@ -124,7 +153,10 @@ impl Scopes {
     }
 
     pub(super) fn next_settled(&self) -> Option<Instant> {
-        self.changed.settles_at().into_iter().chain(self.vanished.settles_at()).min()
+        [&self.changed, &self.vanished, &self.landed]
+            .into_iter()
+            .filter_map(Queue::settles_at)
+            .min()
     }
 
     pub(super) fn take_settled(&mut self) -> BTreeMap<Scope, Work> {
@@ -163,8 +195,30 @@ impl Scopes {
         let (mut report, mut failure) = (Report::default(), None);
         for (scope, work) in work {
             let Some(watched) = self.watched.get_mut(&scope) else { continue };
-            let affected = watched.read(ctx, &mut self.watcher, work);
-            match watched.apply(ctx, store, &affected, &mut self.timetable) {
+            let (looks_at_refs, was_unfinished) = (work.head, watched.view.unfinished().is_some());
+            let is_followed =
+                ctx.settings.project(&scope).is_some_and(|entry| entry.followed().is_some());
+            if was_unfinished && !is_followed {
+                let later = self.vanished.entry(&scope, Instant::now());
+                later.paths.extend(work.paths);
+                later.head = true;
+                report.problems.extend(crate::reconcile::status::of_git(&watched.view));
+                continue;
+            }
+            let applied = watched.read(ctx, store, &mut self.watcher, work).and_then(|affected| {
+                // What was read while git was at work is read again, and acted on only once that is over.
+                let is_unfinished = was_unfinished || watched.view.unfinished().is_some();
+                if is_unfinished {
+                    let later = self.vanished.entry(&scope, Instant::now());
+                    later.paths.extend(affected.iter().cloned());
+                    later.head = true;
+                }
+                watched.apply(ctx, store, &affected, is_unfinished, &mut self.timetable)
+            });
+            if looks_at_refs && watched.have_tips_moved(store) {
+                self.landed.entry(&scope, Instant::now());
+            }
+            match applied {
                 Ok(applied) => report.extend(applied),
                 Err(error) => {
                     error!("cannot reconcile {}: {error:#}", scope.root().display());
@@ -179,15 +233,32 @@ impl Scopes {
     pub(super) fn judge_again(&mut self, ctx: &Context, store: &Store) -> Result<Report> {
         let mut report = Report::default();
         for watched in self.watched.values_mut() {
-            report.extend(watched.apply(ctx, store, RelPath::EVERYTHING, &mut self.timetable)?);
+            report.extend(watched.apply(
+                ctx,
+                store,
+                RelPath::EVERYTHING,
+                watched.view.unfinished().is_some(),
+                &mut self.timetable,
+            )?);
         }
         Ok(report)
     }
 }
 
 impl Watched {
+    fn have_tips_moved(&mut self, store: &Store) -> bool {
+        let now = commits::tips_if_awaited(store, &self.view).ok().flatten();
+        std::mem::replace(&mut self.tips, now) != self.tips
+    }
+
     /// Returns the places that need a new plan.
-    fn read(&mut self, ctx: &Context, watcher: &mut Watcher, work: Work) -> Vec<RelPath> {
+    fn read(
+        &mut self,
+        ctx: &Context,
+        store: &Store,
+        watcher: &mut Watcher,
+        work: Work,
+    ) -> Result<Vec<RelPath>> {
         let scope = self.view.scope().clone();
         let is_present = scope.is_present();
         let came_or_went = std::mem::replace(&mut self.was_present, is_present) != is_present;
@@ -205,20 +276,33 @@ impl Watched {
             warn!("editors will not find the schemas: {error:#}");
         }
         if !work.head && !came_or_went {
-            return paths;
+            return Ok(paths);
         }
-        let (was_trusted, revision) = (self.view.trusted, self.view.revision().map(str::to_owned));
+        let (was_trusted, revision) = (
+            [self.view.trusted, self.view.trusts_working_tree],
+            self.view.revision().map(str::to_owned),
+        );
         self.view.refresh_checkout(ctx);
         if let Some(checkout) = self.view.checkout.clone() {
             watcher.watch_head(&checkout);
             self.view.refresh_checkout(ctx);
+        }
+        let mut differing = self.view.follow(ctx, store, Want::everything, RelPath::EVERYTHING)?;
+        if crate::project::remote::check_out(ctx, &self.view) {
+            differing.push(RelPath::default());
+            watcher.watch(&scope, RelPath::EVERYTHING);
+            self.view.desired.refresh(RelPath::EVERYTHING);
         }
         if let Some(now_at) =
             self.view.revision().filter(|now_at| Some(*now_at) != revision.as_deref())
         {
             info!(revision = now_at, "{} is at {}", scope.name(), &now_at[..8]);
         }
-        if was_trusted == self.view.trusted { paths } else { RelPath::EVERYTHING.to_vec() }
+        differing.extend(
+            (was_trusted != [self.view.trusted, self.view.trusts_working_tree])
+                .then(RelPath::default),
+        );
+        Ok(RelPath::outermost(paths.into_iter().chain(differing)))
     }
 
     fn apply(
@@ -226,9 +310,10 @@ impl Watched {
         ctx: &Context,
         store: &Store,
         paths: &[RelPath],
+        is_unfinished: bool,
         timetable: &mut Timetable,
     ) -> Result<Report> {
-        let pass = Pass::plan(ctx, store, &self.view, paths)?;
+        let pass = Pass::plan_unless(ctx, store, &self.view, paths, is_unfinished)?;
         let pass = if ctx.config().harness.auto_sync { pass } else { pass.without_projections() };
         let applied = pass.apply(ctx, store)?;
         for arming in applied.armings {

@@ -128,7 +128,7 @@ impl Watcher {
         let folders = [&checkout.git_dir, &checkout.common_dir]
             .into_iter()
             .flat_map(|folder| [folder.clone(), folder.join("reftable")]);
-        let branches = PathOp::watch_recursive(checkout.common_dir.join("refs/heads"));
+        let branches = PathOp::watch_recursive(checkout.common_dir.join("refs"));
         self.add(
             folders
                 .map(PathOp::watch_non_recursive)

@@ -84,7 +84,7 @@ impl Workers {
                     &ctx,
                     &store,
                     started,
-                    &Owner { stop: &stop, observe: &|_| {}, vouched: None },
+                    &Owner { stop: &stop, observe: &|_| {}, vouched: &[] },
                 )
             }) {
                 Ok(Outcome {

@@ -21,6 +21,7 @@ const MANIFEST: &str = ".dork/plugins/flow/.dork/manifest.json";
 
 /// Writes whichever of the plugin's files are missing, and returns them. The tick starts off.
 pub fn init(ctx: &Context, store: &Store, actor: Actor, project: &Scope) -> Result<Vec<PathBuf>> {
+    crate::policy::follow::require_editable(ctx, project, "what `dorkos flow init` writes")?;
     let dials = FlowConfig::default();
     let config = json!({
         "$schema": state_folder::schema_reference(CONFIG, &flow::SCHEMA),
@@ -66,7 +67,7 @@ fn settle_approval(
     project: &Scope,
     created: &[PathBuf],
 ) -> Result<()> {
-    let view = View::load(ctx, project, schedule::wants);
+    let view = View::of_working_tree(ctx, crate::source::Desired::load(project, schedule::wants));
     let shipped =
         task::read_text(&project.path(layout::FLOW_TASK), FLOW_TASK).map(|task| task.approved_text);
     for task in schedule::Plan::new(ctx, store, &view, &[RelPath::new(layout::FLOW_TASK)])?.tasks()

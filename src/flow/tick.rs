@@ -16,6 +16,9 @@ use crate::text::{self, Digest};
 
 pub fn tick(job: &Job<'_>) -> Result<Outcome> {
     let (ctx, store, project) = (job.ctx, job.store, job.view.scope());
+    if let Some(stopped) = job.gate(project.root())? {
+        return Ok(stopped);
+    }
     let board = Board::load(store, project)?;
     if board.config.loops.dispatch.enabled == Some(false) {
         return Ok(Outcome::new(Status::Skipped, "loops.dispatch.enabled is false"));

@@ -29,6 +29,8 @@ pub const SETUP: &[&str] = &[
     ".codex/rules",
     "opencode.json",
     "opencode.jsonc",
+    ".opencode/opencode.json",
+    ".opencode/opencode.jsonc",
     ".opencode/plugins",
     ".opencode/plugin",
     ".opencode/tools",
@@ -141,7 +143,9 @@ impl Places {
     pub(super) fn in_home<'a>(&self, path: &'a Path) -> Option<&'a Path> {
         let has_workspace = self.top.strip_prefix(self.home.root()).is_ok_and(|place| {
             place.iter().count() > 1
-                && ["agents", "workspaces"].iter().any(|folder| place.starts_with(folder))
+                && ["agents", "workspaces", "checkouts"]
+                    .iter()
+                    .any(|folder| place.starts_with(folder))
         });
         path.strip_prefix(self.home.root())
             .ok()
@@ -164,12 +168,28 @@ impl Places {
             let place = path.ancestors().find(|place| place.ends_with(declared))?;
             place.ancestors().nth(Path::new(declared).iter().count())
         };
-        self.is_named_as_setup(path)
+        (self.is_named_as_setup(path) && !self.is_fixture(path))
             || self.known().iter().any(is_behind_link)
             || SETUP_IF_TRUSTED
                 .into_iter()
                 .filter_map(project_above)
                 .any(|project| self.is_trusted(project))
+    }
+
+    /// Whether a path with a setup file's name lies deeper in the checkout, in a folder that is nobody's project.
+    fn is_fixture(&self, path: &Path) -> bool {
+        let sets_up = |root: &Path| {
+            let below =
+                path.strip_prefix(root).map(|below| below.to_string_lossy().to_ascii_lowercase());
+            below.is_ok_and(|below| SETUP.iter().any(|name| Path::new(&below).starts_with(name)))
+        };
+        path.starts_with(&self.top)
+            && self.in_home(path).is_none()
+            && !path.to_string_lossy().contains(super::shell::UNKNOWN)
+            && !self.folder.ancestors().chain(self.user_home.as_deref()).any(sets_up)
+            && self.settings().is_some_and(|settings| {
+                !settings.projects().any(|(project, _)| sets_up(project.root()))
+            })
     }
 
     /// Whether `project`, or the project that it is a worktree of, is trusted on any branch.

@@ -36,8 +36,18 @@ const KEYS: &[&str] = &[
     "id_ed25519_sk",
 ];
 const PUBLIC_ENDINGS: [&str; 2] = [".pub", "/known_hosts"];
-const TEMPLATE_ENDINGS: [&str; 6] =
-    [".example", ".sample", ".template", ".dist", ".defaults", ".schema"];
+const TEMPLATE_ENDINGS: [&str; 10] = [
+    ".example",
+    ".sample",
+    ".template",
+    ".dist",
+    ".defaults",
+    ".schema",
+    ".ts",
+    ".js",
+    ".mjs",
+    ".md",
+];
 /// In the home folder.
 const OURS: [&str; 7] = [".env", "api-key", "secrets", "mcp", "relay", "backups", "state.db"];
 /// Names that are a secret's only if such a file is there, and in some cases only if it holds this.

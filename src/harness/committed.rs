@@ -8,7 +8,8 @@ use super::ledger::{Ledger, Owned, Slot, hash_of};
 use super::shared::Document;
 use super::sources::Sources;
 use super::wanted::Wanted;
-use crate::source::{Desired, RelPath, files, git, layout};
+use crate::source::git::Checkout;
+use crate::source::{Desired, RelPath, Snapshot, Tree, Want, files, layout};
 use crate::text::Digest;
 
 const SOURCES: [&str; 6] = [
@@ -22,12 +23,26 @@ const SOURCES: [&str; 6] = [
 
 /// Adds to `ledger` what came from the sources at HEAD, is still there, and is no longer `wanted`.
 pub(super) fn recall(site: &Site<'_>, wanted: &Wanted, ledger: &mut Ledger) -> Result<()> {
-    let texts = git::committed_texts(site.root(), &SOURCES);
+    let Some(head) = Checkout::of(site.root())
+        .ok()
+        .flatten()
+        .and_then(|checkout| Snapshot::of_commit(&checkout, checkout.commit.as_ref()?).ok())
+    else {
+        return Ok(());
+    };
+    let committed = Desired::load_from(
+        Tree::Git(head.into()),
+        &site.own.scope,
+        Want::everything,
+        &SOURCES.map(RelPath::new),
+    );
     let on_disk = |path: &RelPath| files::read_text(&site.path(path)).ok().flatten();
-    if texts.iter().all(|(path, text)| on_disk(path).as_ref() == Some(text)) {
+    if committed
+        .files()
+        .all(|(path, _)| committed.tree.text(&site.path(path)).ok().flatten() == on_disk(path))
+    {
         return Ok(());
     }
-    let committed = Desired::of_texts(&site.own.scope, texts);
     let then = site.with_sources(&committed);
     let Ok(choices) = then.choices() else { return Ok(()) };
     let mut earlier = Wanted::default();

@@ -83,7 +83,7 @@ fn task_list(Caller { ctx, store, scope, .. }: &Caller<'_>, _: Nothing) -> Resul
     let plan = schedule::Plan::new(
         ctx,
         store,
-        &View::load(ctx, scope, schedule::wants),
+        &View::load(ctx, store, scope, schedule::wants)?,
         RelPath::EVERYTHING,
     )?;
     let listed = plan.tasks().map(|task| json!({ "name": task.name(), "state": task.state, "reason": task.reason, "schedule": task.schedule_in_words() }));
@@ -119,8 +119,7 @@ fn task_propose(
 }
 
 fn config_get(caller: &Caller<'_>, _: Nothing) -> Result<String> {
-    let settings =
-        crate::settings::Settings::load(&caller.ctx.home, caller.ctx.settings.inputs.clone())?;
+    let settings = caller.ctx.reloaded()?.settings;
     settings.require_valid().context("config.json does not load")?;
     Ok(settings.masked().to_string())
 }

@@ -78,6 +78,9 @@ pub fn set(ctx: &Context, actor: Actor, key: &Key<'_>, value: Option<&Value>) ->
     let detail = match value {
         Some(_) if config::holds_secret(&key.pointer) => format!("set to {}", crate::secret::MASK),
         Some(value) => format!("set to {}", crate::secret::masked(value)),
+        None if key.parts == ACKNOWLEDGED_AT => {
+            "reset, with the defaults and grants that it allowed".into()
+        }
         None => "reset".into(),
     };
     change(ctx, actor, [&dotted, &detail], |file| {

@@ -4,6 +4,7 @@ mod actor;
 pub mod approval;
 pub mod audit;
 pub mod config;
+pub mod follow;
 mod identity;
 mod operation;
 pub mod petitions;

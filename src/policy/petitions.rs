@@ -66,7 +66,7 @@ pub(super) fn use_or_file(ctx: &Context, asked: &Asked<'_>) -> Result<()> {
         ),
         // The hash binds the yes to what the mask hides too.
         content: format!(
-            "{shown}\nin {}\nby {agent} ({})\n",
+            "{shown}\nin {}\nby {agent}\nhash of the command: {}\n",
             asked.folder.display(),
             Digest::of(asked.words).short()
         ),

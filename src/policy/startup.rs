@@ -10,7 +10,7 @@ use super::approval::{self, Request, SubjectKind, Verdict};
 use crate::report::State;
 use crate::source::layout::{self, Found};
 use crate::source::toml_edit::TomlFile;
-use crate::source::{RelPath, desired, files};
+use crate::source::{RelPath, Tree, desired};
 use crate::spec::agent::RuntimeId;
 use crate::spec::startup::Startup;
 use crate::spec::{FileKind, Spec};
@@ -42,16 +42,21 @@ pub fn is_touched_by(path: &RelPath) -> bool {
 }
 
 /// What one file starts, in the form that is approved.
-fn definitions(path: &Path) -> Result<Option<String>, String> {
+fn definitions(tree: &Tree, path: &Path) -> Result<Option<String>, String> {
     if path.extension().is_some_and(|extension| extension == "json" || extension == "jsonc") {
-        let Some(file) = desired::load_file(FileKind::Startup, path) else { return Ok(None) };
+        let Some(file) = desired::load_from(tree, FileKind::Startup, path) else { return Ok(None) };
         return if let Some(Spec::Startup(startup)) = file.spec() {
             Ok(startup.approved_text())
         } else {
-            Err(file.loaded.fault().unwrap_or_default())
+            Err(file
+                .loaded
+                .diagnostics
+                .first()
+                .map(crate::diagnostic::Diagnostic::summary)
+                .unwrap_or_default())
         };
     }
-    let Some(text) = files::read_text(path).map_err(|error| error.to_string())? else {
+    let Some(text) = tree.text(path).map_err(|error| error.to_string())? else {
         return Ok(None);
     };
     if !path.ends_with("config.toml") {
@@ -71,26 +76,27 @@ fn read(view: &View, folder: &Path, runtime: RuntimeId) -> Vec<Result<Request, S
         .as_ref()
         .and_then(|checkout| root.strip_prefix(&checkout.top).ok())
         .map_or(0, |below| below.iter().count());
-    let mut found = Vec::new();
+    let (tree, mut found) =
+        (if folder == root { &view.declared().tree } else { &Tree::Disk }, Vec::new());
     for (level, (actual, original)) in
         folder.ancestors().zip(root.ancestors()).take(levels + 1).enumerate()
     {
         let mut visit = |entry| {
             let Found::Leaf(file) = entry else { return };
             let name = "../".repeat(level) + file.as_str();
-            match definitions(&actual.join(&file)) {
+            match definitions(tree, &actual.join(&file)) {
                 Ok(content) => found.extend(
                     content.map(|content| Ok(request(name, original.join(&file), content))),
                 ),
-                Err(_) if actual.join(&file).is_dir() => {}
+                Err(_) if tree.is_folder(&actual.join(&file)) => {}
                 Err(fault) => {
                     found.push(Err(format!("what {name} starts cannot be checked: {fault}")))
                 }
             }
         };
-        patterns(runtime)
-            .iter()
-            .for_each(|pattern| layout::walk(actual, pattern, &RelPath::default(), &mut visit));
+        patterns(runtime).iter().for_each(|pattern| {
+            layout::walk_in(tree, actual, pattern, &RelPath::default(), &mut visit)
+        });
     }
     found
 }
@@ -127,7 +133,7 @@ pub fn hold(
         let name = &request.name;
         let reason = match approval::verdict(
             store,
-            view.trusted,
+            view.trusts(&request.digest()),
             &request.subject,
             &request.digest(),
         )? {

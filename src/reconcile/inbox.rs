@@ -132,19 +132,21 @@ fn subjects(workspace: &Workspace<'_>, with_decided: bool) -> Result<Vec<Subject
     let mut subjects: Vec<_> =
         petitions::all(workspace.ctx, &workspace.store)?.into_iter().map(petition).collect();
     for view in workspace.views(wants) {
+        let view = view?;
         let tasks = workspace.tasks_in(&view)?;
         // Where nothing runs unattended, a project's hooks are between the person and their agent CLI.
         let runtimes: std::collections::BTreeSet<_> =
             tasks.iter().filter_map(|task| task.runtime).collect();
         let startup = runtimes.into_iter().flat_map(|runtime| startup::requests(&view, runtime));
         for request in startup.chain(harness::plugin_requests(&view.desired)) {
-            let undecided = approval::verdict(
-                &workspace.store,
-                view.trusted,
-                &request.subject,
-                &request.digest(),
-            )?
-            .is_none();
+            let trusted = if request.kind == SubjectKind::Plugin {
+                view.trusts_working_tree
+            } else {
+                view.trusted
+            };
+            let undecided =
+                approval::verdict(&workspace.store, trusted, &request.subject, &request.digest())?
+                    .is_none();
             // Projects in one repository share the files at its top.
             if !subjects.iter().any(|listed| listed.request.subject == request.subject) {
                 subjects.push(Subject {

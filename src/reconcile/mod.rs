@@ -1,5 +1,6 @@
 //! Joins the three reconcilers into one pass, and answers the questions that span them.
 
+pub mod compare;
 pub mod history;
 pub mod inbox;
 mod pass;

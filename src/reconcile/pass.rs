@@ -15,6 +15,8 @@ use crate::{flow, harness, schedule};
 
 pub struct Pass<'a> {
     view: &'a View,
+    /// Whether git is in the middle of changing the working tree, which is then left alone.
+    pub is_unfinished: bool,
     /// A project whose projections cannot be planned still has its tasks reconciled.
     pub harness: Result<Option<harness::Plan<'a>>, Resource>,
     pub schedule: schedule::Plan,
@@ -55,14 +57,28 @@ impl<'a> Pass<'a> {
         view: &'a View,
         paths: &[RelPath],
     ) -> Result<Self> {
+        Self::plan_unless(ctx, store, view, paths, view.unfinished().is_some())
+    }
+
+    /// For a caller that knows whether git was at work while the view was read.
+    pub fn plan_unless(
+        ctx: &'a Context,
+        store: &'a Store,
+        view: &'a View,
+        paths: &[RelPath],
+        is_unfinished: bool,
+    ) -> Result<Self> {
+        let paths = if is_unfinished && view.followed.is_none() { &[] } else { paths };
         let consent = |request: &Request| {
-            approval::verdict(store, view.trusted, &request.subject, &request.digest())
+            approval::verdict(store, view.trusts_working_tree, &request.subject, &request.digest())
         };
         let site = harness::Site::project(&ctx.home, ctx.env(), &view.desired, Box::new(consent));
         Ok(Self {
             view,
-            harness: harness::Plan::new(site, paths, harness::Options::default())
-                .map(Some)
+            is_unfinished,
+            harness: (!is_unfinished)
+                .then(|| harness::Plan::new(site, paths, harness::Options::default()))
+                .transpose()
                 .map_err(|error| held_projections(view, &error)),
             schedule: schedule::Plan::new(ctx, store, view, paths)?,
             flow: flow::Plan::new(store, view, paths)?,
@@ -89,7 +105,11 @@ impl<'a> Pass<'a> {
         let invalid = self.schedule.tasks().filter(|task| task.state == State::Invalid);
         Report {
             changes: [self.schedule.changes(), self.flow.changes()].concat(),
-            problems: invalid.map(schedule::Task::resource).collect(),
+            problems: super::status::of_git(self.view)
+                .into_iter()
+                .filter(|found| found.state == State::Invalid || self.is_unfinished)
+                .chain(invalid.map(schedule::Task::resource))
+                .collect(),
         }
     }
 
@@ -112,9 +132,11 @@ impl<'a> Pass<'a> {
             };
             crate::notice::tell(ctx, &title, first.reason.as_deref().unwrap_or_default());
         }
-        let armings = self.schedule.apply(store)?;
+        let armings = self.schedule.apply(store, view)?;
         self.flow.apply(store)?;
-        history::record(ctx, store, view, &report.changes)?;
+        if !self.is_unfinished || view.followed.is_some() {
+            history::record(ctx, store, view, &report.changes)?;
+        }
         Ok(Applied { report, armings })
     }
 }

@@ -12,7 +12,7 @@ use crate::policy::{View, petitions};
 use crate::report::{Kind, Resource, State};
 use crate::schedule::Task;
 use crate::source::desired::File;
-use crate::source::{RelPath, Scope, Want, layout};
+use crate::source::{RelPath, Scope, Want, git, layout};
 use crate::spec::artifact::ArtifactKind;
 use crate::spec::{FileKind, Spec};
 
@@ -24,6 +24,11 @@ pub struct ProjectStatus {
     /// Only a followed ref can have a commit rejected; a working tree is taken file by file.
     pub rejected_revision: Option<String>,
     pub branch: Option<String>,
+    #[serde(rename = "ref")]
+    pub followed: Option<String>,
+    pub pinned: bool,
+    /// Why the rejected revision was.
+    pub diagnostics: Vec<crate::diagnostic::Diagnostic>,
     pub trusted: bool,
     /// Whether a running daemon watches it.
     pub watched: bool,
@@ -41,7 +46,9 @@ pub fn of(
     workspace: &Workspace<'_>,
     is_watched: impl Fn(&Scope) -> bool,
 ) -> Result<Vec<ScopeStatus>> {
-    let status = |view: View| {
+    let status = |view: Result<View>| {
+        let view = view?;
+        let rejection = view.rejection();
         let (scope, watched) = (view.scope().clone(), is_watched(view.scope()));
         // With a daemon, the revision is the one that it has applied; without, the one just read.
         let applied =
@@ -49,7 +56,10 @@ pub fn of(
         let project = scope.is_project().then(|| ProjectStatus {
             path: scope.root().into(),
             revision: applied.unwrap_or(view.revision().map(Into::into)),
-            rejected_revision: None,
+            rejected_revision: rejection.map(|rejection| rejection.commit.clone()),
+            diagnostics: rejection.map(|rejection| rejection.errors.clone()).unwrap_or_default(),
+            followed: view.followed.as_ref().map(|followed| followed.name.clone()),
+            pinned: view.followed.as_ref().is_some_and(|followed| followed.is_pinned),
             branch: view.branch().map(Into::into),
             trusted: view.trusted,
             watched,
@@ -62,8 +72,9 @@ pub fn of(
 
 fn resources(workspace: &Workspace<'_>, view: &View) -> Result<Vec<Resource>> {
     let scope = view.scope();
-    let pass = Pass::plan(workspace.ctx, &workspace.store, view, RelPath::EVERYTHING)?;
-    let gone = (!scope.is_present())
+    let pass =
+        Pass::plan_unless(workspace.ctx, &workspace.store, view, RelPath::EVERYTHING, false)?;
+    let gone = (!scope.is_present() && view.followed.is_none())
         .then(|| "the folder is not there, or no longer has .dork or .agents".to_owned());
     let faults = gone
         .into_iter()
@@ -81,6 +92,7 @@ fn resources(workspace: &Workspace<'_>, view: &View) -> Result<Vec<Resource>> {
         })
         .collect();
 
+    resources.extend(of_git(view));
     let petitions = if scope.is_project() {
         Vec::new()
     } else {
@@ -108,7 +120,15 @@ fn resources(workspace: &Workspace<'_>, view: &View) -> Result<Vec<Resource>> {
         .filter(|task| task.state != State::Paused || task.spec.is_some())
         .map(|task| &task.file)
         .collect();
-    for (path, file) in view.desired.files().filter(|(path, _)| !tasks.contains(path)) {
+    // Of a followed project, the commit gives what runs, and the working tree what is only projected or tracked.
+    let is_from_commit =
+        |file: &File| view.followed.is_some() && crate::schedule::wants(file.kind) == Want::Content;
+    let files = view
+        .desired
+        .files()
+        .filter(|(_, file)| !is_from_commit(file))
+        .chain(view.declared().files().filter(|(_, file)| is_from_commit(file)));
+    for (path, file) in files.filter(|(path, _)| !tasks.contains(path)) {
         let Some((kind, name)) = identify(path, file) else { continue };
         let (state, reason) = match file.spec() {
             None => (State::Invalid, file.loaded.fault()),
@@ -131,8 +151,53 @@ fn resources(workspace: &Workspace<'_>, view: &View) -> Result<Vec<Resource>> {
     Ok(resources)
 }
 
+/// What keeps a project from being at the tip of its ref, or from following its working tree.
+pub fn of_git(view: &View) -> Vec<Resource> {
+    let (followed, live) = (
+        view.followed.as_ref(),
+        view.revision().map_or("nothing is".into(), |live| format!("{} stays", git::short(live))),
+    );
+    let found = [
+        view.rejection().map(|rejection| {
+            (
+                State::Invalid,
+                format!(
+                    "commit {} is rejected, and {live} live: {}",
+                    git::short(&rejection.commit),
+                    rejection.reason()
+                ),
+            )
+        }),
+        followed
+            .and_then(|followed| followed.fault.as_ref())
+            .map(|fault| (State::Invalid, format!("{fault}; {live} live"))),
+        followed.filter(|followed| followed.is_pinned).map(|_| {
+            (State::Paused, format!("it is pinned, so {live} live until `dorkos project unpin`"))
+        }),
+        view.unfinished().map(|work| {
+            (
+                State::Paused,
+                format!("{work} is under way, so its working tree is left alone until that ends"),
+            )
+        }),
+    ];
+    found
+        .into_iter()
+        .flatten()
+        .map(|(state, reason)| {
+            Resource::new(
+                Kind::Project,
+                view.scope().name(),
+                view.scope().root().into(),
+                state,
+                Some(reason),
+            )
+        })
+        .collect()
+}
+
 /// What a file is listed as. One that only adds to another is listed only when it is broken.
-fn identify(path: &RelPath, file: &File) -> Option<(Kind, String)> {
+pub(super) fn identify(path: &RelPath, file: &File) -> Option<(Kind, String)> {
     let if_broken = |kind| file.spec().is_none().then_some((kind, path.name()));
     let (kind, name) = match file.kind {
         FileKind::Config => (Kind::Config, path.name()),

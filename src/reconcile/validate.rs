@@ -10,7 +10,9 @@ use walkdir::WalkDir;
 
 use crate::context::Home;
 use crate::diagnostic::Diagnostic;
-use crate::source::{Desired, Scope, Want, desired, files, layout};
+use crate::settings::Environment;
+use crate::source::git::Checkout;
+use crate::source::{Desired, RelPath, Scope, Snapshot, Tree, Want, desired, files, layout};
 use crate::spec::FileKind;
 
 #[derive(Debug, Default, Serialize)]
@@ -26,7 +28,10 @@ impl Findings {
     }
 
     fn add_scope(&mut self, scope: &Scope) {
-        let desired = Desired::load(scope, Want::everything);
+        self.add(&Desired::load(scope, Want::everything));
+    }
+
+    fn add(&mut self, desired: &Desired) {
         self.files += desired.files().count();
         self.diagnostics.extend(desired.diagnostics());
     }
@@ -36,6 +41,45 @@ pub fn scopes(scopes: impl IntoIterator<Item = Scope>) -> Findings {
     let mut findings = Findings::default();
     scopes.into_iter().for_each(|scope| findings.add_scope(&scope));
     findings
+}
+
+/// Checks what git is about to commit: this project, or with none, each project in the repository.
+pub fn staged(env: &Environment, folder: &Path, project: Option<Scope>) -> Result<Findings> {
+    let checkout = Checkout::of(folder)?
+        .with_context(|| format!("{} is not under git, so nothing is staged", folder.display()))?;
+    let index = Snapshot::of_index(env, &checkout)?;
+    let projects = project.map_or_else(
+        || index.staged_projects().iter().map(|root| Scope::project(root)).collect(),
+        |project| vec![project],
+    );
+    let (tree, mut findings) = (Tree::Git(index.into()), Findings::default());
+    projects.iter().for_each(|project| {
+        findings.add(&Desired::load_from(
+            tree.clone(),
+            project,
+            Want::everything,
+            RelPath::EVERYTHING,
+        ))
+    });
+    Ok(findings)
+}
+
+/// What `validate` would say of one file, were it saved with this text; `None` if it is none of ours.
+pub fn unsaved(home: &Home, path: &Path, text: &str) -> Option<(FileKind, Vec<Diagnostic>)> {
+    let tree = Tree::Edited((path.to_owned(), text.to_owned()).into());
+    let Some((scope, file, kind)) = layout::locate(home.root(), path) else {
+        let kind = layout::kind_in_place(path)?;
+        return Some((kind, desired::load_from(&tree, kind, path)?.loaded.diagnostics));
+    };
+    // Some faults show only between files, and for those it is enough that the others exist.
+    let neighbours: &[&str] = match kind {
+        FileKind::FlowItem => &[layout::FLOW_ITEMS],
+        FileKind::FlowConfig => &layout::FLOW_CONFIG_FOLDERS,
+        _ => &[],
+    };
+    let paths = RelPath::outermost(neighbours.iter().copied().map(RelPath::new).chain([file]));
+    let found = Desired::load_from(tree, &scope, |_| Want::Existence, &paths).diagnostics();
+    Some((kind, found.into_iter().filter(|found| found.path == path).collect()))
 }
 
 /// Checks the given files, and whatever we would read in the given folders.

@@ -33,8 +33,8 @@ impl<'a> Workspace<'a> {
         Ok(Self { ctx, store, scopes, current })
     }
 
-    pub fn views(&self, want: fn(FileKind) -> Want) -> impl Iterator<Item = View> {
-        self.scopes.iter().map(move |scope| View::load(self.ctx, scope, want))
+    pub fn views(&self, want: fn(FileKind) -> Want) -> impl Iterator<Item = Result<View>> {
+        self.scopes.iter().map(move |scope| View::load(self.ctx, &self.store, scope, want))
     }
 
     pub fn tasks_in(&self, view: &View) -> Result<Vec<Task>> {
@@ -47,7 +47,7 @@ impl<'a> Workspace<'a> {
     pub fn tasks(&self) -> Result<Vec<Task>> {
         Ok(self
             .views(schedule::wants)
-            .map(|view| self.tasks_in(&view))
+            .map(|view| self.tasks_in(&view?))
             .collect::<Result<Vec<_>>>()?
             .concat())
     }
@@ -81,18 +81,23 @@ impl<'a> Workspace<'a> {
         }
     }
 
-    /// The task with `digest` counted as approved, for a machine that has no approvals of its own.
-    pub fn vouched(&self, actor: crate::policy::Actor, task: &Task, digest: &str) -> Result<Task> {
+    /// The task with `digests` counted as approved, for a machine that has no approvals of its own.
+    pub fn vouched(
+        &self,
+        actor: crate::policy::Actor,
+        task: &Task,
+        digests: &[String],
+    ) -> Result<Task> {
         actor.require(crate::policy::Operation::Vouch)?;
-        if let Some(spec) = task.spec.as_ref().filter(|spec| spec.digest.0 != digest) {
+        if let Some(spec) = task.spec.as_ref().filter(|spec| !digests.contains(&spec.digest.0)) {
             crate::diagnostic::refuse!(
                 "that is not the digest of `{}` as it stands, which is {}",
                 task.name(),
                 spec.digest.0
             );
         }
-        let view = View::load(self.ctx, &task.scope, schedule::wants)
-            .vouching_for(&task.file, Some(digest));
+        let view =
+            View::load(self.ctx, &self.store, &task.scope, schedule::wants)?.vouching_for(digests);
         Ok(self
             .tasks_in(&view)?
             .into_iter()
@@ -111,16 +116,28 @@ impl<'a> Workspace<'a> {
     pub fn plan(&self) -> Result<Report> {
         let mut report = Report::default();
         for view in self.views(Want::everything) {
-            report.extend(Pass::plan(self.ctx, &self.store, &view, RelPath::EVERYTHING)?.report());
+            report.extend(Pass::plan(self.ctx, &self.store, &view?, RelPath::EVERYTHING)?.report());
         }
         Ok(report)
+    }
+
+    /// Fetches every project that is given by URL. The next pass reports any failure.
+    pub fn fetch(&self) {
+        self.ctx
+            .config()
+            .projects
+            .iter()
+            .for_each(|entry| drop(crate::project::remote::fetch(self.ctx, &self.store, entry)));
     }
 
     /// One pass now, over the scopes that `is_left_to_daemon` does not pick.
     pub fn apply(&self, is_left_to_daemon: impl Fn(&Scope) -> bool) -> Result<Report> {
         let mut report = Report::default();
         for scope in self.scopes.iter().filter(|scope| !is_left_to_daemon(scope)) {
-            let view = View::load(self.ctx, scope, Want::everything);
+            let mut view = View::load(self.ctx, &self.store, scope, Want::everything)?;
+            if crate::project::remote::check_out(self.ctx, &view) {
+                view = View::load(self.ctx, &self.store, scope, Want::everything)?;
+            }
             report.extend(
                 Pass::plan(self.ctx, &self.store, &view, RelPath::EVERYTHING)?
                     .apply(self.ctx, &self.store)?

@@ -173,7 +173,7 @@ impl Checkpoint {
                 (None, None) => Verdict::Deny { reason: "this call cannot be read".into() },
             };
             let answer = self.answer(host, &action, verdict)?;
-            fs::write(&waiting, answer.as_ref().map_or_else(String::as_str, |word| word))?;
+            fs::write(&waiting, answer.as_deref().unwrap_or_else(String::as_str))?;
             fs::rename(&waiting, waiting.with_extension("answer"))?;
             stopped.extend(answer.err().map(|reason| Event::Guarded { action, reason }));
         }

@@ -73,7 +73,16 @@ impl Persona {
     /// Fails if one of the files is broken: an agent must not run without its boundaries.
     pub fn of(ctx: &Context, desired: &Desired) -> Result<Self, String> {
         let mut persona = Self { folder: folder(ctx, &desired.scope), ..Self::default() };
-        for file in files(ctx, &desired.scope).iter().filter_map(|file| desired.get(file.as_str()))
+        let [declared @ .., memory] = files(ctx, &desired.scope);
+        // Notes are written as the agent works, so a commit's copy of them is out of date.
+        let on_disk = desired
+            .tree
+            .snapshot()
+            .and_then(|_| desired::load_file(FileKind::Memory, &desired.scope.path(&memory)));
+        for file in declared
+            .iter()
+            .filter_map(|file| desired.get(file.as_str()))
+            .chain(on_disk.as_ref().or(desired.get(memory.as_str())))
         {
             match (file.kind, file.spec().cloned()) {
                 (_, Some(Spec::Agent(agent))) => persona.agent = Some(*agent),
@@ -83,7 +92,10 @@ impl Persona {
                 _ => {
                     return Err(format!(
                         "its agent does not load: {}",
-                        file.loaded.fault().unwrap_or_default()
+                        file.loaded
+                            .fault()
+                            .or(file.loaded.diagnostics.first().map(|found| found.summary()))
+                            .unwrap_or_default()
                     ));
                 }
             }

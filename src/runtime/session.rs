@@ -44,6 +44,8 @@ pub struct Setup {
     pub token: String,
     /// A private folder for the transcript and whatever the CLI must be handed as a file.
     pub records: PathBuf,
+    /// The name that its commits are made under, if not the person's.
+    pub committer: Option<String>,
 }
 
 /// What a turn used and produced.
@@ -138,6 +140,7 @@ impl Setup {
         // OpenCode follows this, not the real working directory.
         env.set("PWD", self.folder.to_string_lossy());
         env.set(RUN_TOKEN, &self.token);
+        self.committer.iter().for_each(|name| env.set("GIT_COMMITTER_NAME", name));
         env
     }
 }

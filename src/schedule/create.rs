@@ -7,7 +7,8 @@ use super::{Plan, Task};
 use crate::context::Context;
 use crate::diagnostic::refuse;
 use crate::policy::approval::{self, Verdict};
-use crate::policy::{Actor, View, trust};
+use crate::policy::{Actor, View, follow, trust};
+use crate::report::State;
 use crate::runtime::persona::{self, Persona};
 use crate::source::files::{self, Mode};
 use crate::source::{Desired, RelPath, Scope, layout};
@@ -66,6 +67,7 @@ pub fn create(
     if let Err(invalid) = spec::load(FileKind::Skill, &path, &text).into_result() {
         refuse!("nothing was created: {}", invalid.without_places());
     }
+    follow::require_editable(ctx, scope, &format!("this as {file}:\n\n{text}"))?;
     if scope.path(file.parent()).symlink_metadata().is_ok() {
         refuse!(
             "there is already a skill `{name}`; choose another name, or edit {}",
@@ -100,9 +102,17 @@ pub fn create(
     }
     files::create(&path, Mode::Shared, &text)?;
 
-    let view = View::of(ctx, Desired::load(scope, super::wants));
+    let view = View::of_working_tree(ctx, Desired::load(scope, super::wants));
     let plan = Plan::new(ctx, store, &view, std::slice::from_ref(&file))?;
-    plan.tasks().find(|task| task.file == file).cloned().context("the new task was not found")
+    let task = plan
+        .tasks()
+        .find(|task| task.file == file)
+        .cloned()
+        .context("the new task was not found")?;
+    Ok(match follow::commit_advice(ctx, scope) {
+        Some(advice) => Task { state: State::Disabled, reason: Some(advice), ..task },
+        None => task,
+    })
 }
 
 /// The person's default level, worked out for the agent that will run the task.

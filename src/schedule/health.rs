@@ -79,7 +79,7 @@ pub(super) fn conclude(ctx: &Context, store: &Store, run: &Run, outcome: &Outcom
         Ok((store.change(&sql, params![run.id.0, format!("{why} ({reason})")])? == 1).then_some("is paused"))
     })?;
     // Whoever runs a task by hand in a terminal is told there.
-    if let Some(news) = news.filter(|_| run.trigger == Trigger::Schedule || ctx.is_daemon) {
+    if let Some(news) = news.filter(|_| run.trigger != Trigger::Manual || ctx.is_daemon) {
         notice::tell(ctx, &format!("{} {news}", run.task), reason);
     }
     Ok(())

@@ -1,5 +1,6 @@
 //! The schedule reconciler: turns tasks into slots, and slots into runs.
 
+pub mod commits;
 mod create;
 mod health;
 mod job;
@@ -12,7 +13,7 @@ mod worktree;
 pub use create::{Draft, create};
 pub use health::{pause, resume};
 pub use job::{Job, Owner, Started, end_orphaned_runs};
-pub use plan::{Plan, request_run};
+pub use plan::{Plan, one, request_run};
 pub use runs::Outcome;
 pub use task::{Task, TaskId, wants};
 pub use timetable::{Arming, Timetable};

@@ -15,6 +15,7 @@ use crate::policy::{Actor, View, audit, startup};
 use crate::report::{Action, Change, Kind, State};
 use crate::runtime::persona;
 use crate::source::{RelPath, Scope, layout};
+use crate::spec::cadence::CronLine;
 use crate::store::{self, Millis, Store};
 
 /// How long a task and its runs are remembered after its file went.
@@ -66,7 +67,7 @@ impl Plan {
         let (mut entries, mut judge) = (Vec::new(), None);
         for path in paths {
             let mut rows = load_rows(store, view.scope(), path)?;
-            for (path, file) in view.desired.under(path.as_str()) {
+            for (path, file) in view.declared().under(path.as_str()) {
                 // A file too broken to show its schedule is still the task that it was.
                 if file.is_task || (file.spec().is_none() && rows.contains_key(path)) {
                     let judge = match &judge {
@@ -102,8 +103,15 @@ impl Plan {
     }
 
     /// Records the tasks, and says which of them the timetable should now hold.
-    pub fn apply(self, store: &Store) -> Result<Vec<Arming>> {
-        let apply_all = || self.entries.iter().map(|entry| entry.apply(store)).collect();
+    pub fn apply(self, store: &Store, view: &View) -> Result<Vec<Arming>> {
+        let apply = |entry: &Entry| {
+            let arming = entry.apply(store)?;
+            if !entry.is_applied() {
+                super::commits::arm(store, view, arming.id, &entry.task)?;
+            }
+            Ok(arming)
+        };
+        let apply_all = || self.entries.iter().map(apply).collect();
         if self.entries.iter().all(Entry::is_applied) {
             apply_all()
         } else {
@@ -135,13 +143,14 @@ impl Entry {
 
     fn gone(view: &View, file: RelPath, row: Row, now: Timestamp) -> Self {
         let unreadable =
-            view.desired.unreadable().find(|(folder, _)| file.is_under(folder.as_str()));
+            view.declared().unreadable().find(|(folder, _)| file.is_under(folder.as_str()));
         let (reason, gone_at) = match unreadable {
+            Some((folder, fault)) if folder.as_str().is_empty() => (fault.message.clone(), None),
             Some((_, fault)) => (fault.summary(), None),
-            None if !view.scope().is_present() => {
+            None if !view.declared().is_present() => {
                 ("the project's folder is not there".into(), None)
             }
-            None if view.desired.get(file.as_str()).is_some() => {
+            None if view.declared().get(file.as_str()).is_some() => {
                 ("its file no longer has a schedule".into(), row.applied.gone_at.or(Some(now)))
             }
             None => (
@@ -161,6 +170,7 @@ impl Entry {
         let task = Task {
             scope,
             file,
+            tree: Default::default(),
             spec: None,
             state: State::Paused,
             obstacle: reason.clone(),
@@ -196,7 +206,15 @@ impl Entry {
             (Some(row), Some(wanted)) if row.applied.state != wanted.state => {
                 (Action::Update, format!("was {}, now {standing}", row.applied.state))
             }
-            _ => (Action::Update, standing),
+            (Some(row), _) => match (
+                row.applied.cron.as_deref().and_then(|cron| CronLine::parse(cron).ok()),
+                self.task.spec.as_ref().and_then(|spec| spec.cron.as_ref()),
+            ) {
+                (Some(before), Some(after)) if before.as_str() != after.as_str() => {
+                    (Action::Update, format!("{}; {standing}", before.change_in_words(after)))
+                }
+                _ => (Action::Update, standing),
+            },
         };
         Some(Change {
             action,
@@ -275,23 +293,40 @@ fn load_rows(store: &Store, scope: &Scope, under: &RelPath) -> Result<BTreeMap<R
     Ok(rows.into_iter().filter(|(file, _)| file.is_under(under.as_str())).collect())
 }
 
+/// The files that decide where the task in `file` stands.
+pub(super) fn files_behind(ctx: &Context, scope: &Scope, file: &RelPath) -> Vec<RelPath> {
+    persona::files(ctx, scope)
+        .into_iter()
+        .chain(layout::FLOW_CONFIG_FOLDERS.map(RelPath::new))
+        .chain([file.clone()])
+        .collect()
+}
+
+/// Where one task stands, without reading any other.
+pub fn one(ctx: &Context, store: &Store, scope: &Scope, file: &RelPath) -> Result<Option<Task>> {
+    let view = View::of_paths(ctx, store, scope, super::wants, &files_behind(ctx, scope, file))?;
+    Ok(Plan::new(ctx, store, &view, std::slice::from_ref(file))?.tasks().next().cloned())
+}
+
 /// Queues a run that was asked for. The task must be approved, but may be switched off.
 pub fn request_run(ctx: &Context, store: &Store, actor: Actor, task: &Task) -> Result<RunId> {
     super::health::check_may_run(store, actor, task)?;
     if let Some(obstacle) = &task.obstacle {
         refuse!("`{}` cannot run: {obstacle}", task.name());
     }
-    store.atomically(|| match runs::queue(store, row_of(store, task)?, None)? {
-        Some(run) => audit::append_for(
-            ctx,
-            store,
-            actor,
-            audit::Kind::Run,
-            &format!("run {run} of task {}", task.name()),
-            "asked for",
-        )
-        .map(|()| run),
-        None => refuse!("`{}` already has a run that is queued or running", task.name()),
+    store.atomically(|| {
+        match runs::queue(store, row_of(store, task)?, runs::Trigger::Manual, None)? {
+            Some(run) => audit::append_for(
+                ctx,
+                store,
+                actor,
+                audit::Kind::Run,
+                &format!("run {run} of task {}", task.name()),
+                "asked for",
+            )
+            .map(|()| run),
+            None => refuse!("`{}` already has a run that is queued or running", task.name()),
+        }
     })
 }
 

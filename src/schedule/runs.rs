@@ -22,7 +22,7 @@ words! {
         Failed = "failed", Cancelled = "cancelled", Skipped = "skipped", Missed = "missed",
     }
 
-    Trigger { Schedule = "schedule", Manual = "manual" }
+    Trigger { Schedule = "schedule", Manual = "manual", Commit = "commit" }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -62,6 +62,10 @@ pub struct Run {
     pub scheduled_for: Option<Timestamp>,
     pub started_at: Option<Timestamp>,
     pub finished_at: Option<Timestamp>,
+    /// The commit that its project was at.
+    pub revision: Option<String>,
+    /// The commits that started it, a line each.
+    pub commits: Option<String>,
     #[serde(flatten)]
     pub details: Details,
 }
@@ -116,6 +120,8 @@ impl Run {
             scheduled_for: Millis::column(row, "scheduled_for")?,
             started_at: Millis::column(row, "started_at")?,
             finished_at: Millis::column(row, "finished_at")?,
+            revision: row.get("revision")?,
+            commits: row.get("commits")?,
             details: store::json(row, "details")?,
         })
     }
@@ -161,9 +167,13 @@ pub fn next_queued(store: &Store, flow: bool) -> Result<Option<Run>> {
     store.row(sql, [layout::FLOW_TASK], Run::read)
 }
 
-/// Queues a run for a slot, or one that was asked for. `None` if the task already has an open run.
-pub(super) fn queue(store: &Store, task: TaskId, slot: Option<Timestamp>) -> Result<Option<RunId>> {
-    let trigger = if slot.is_some() { Trigger::Schedule } else { Trigger::Manual };
+/// Queues a run. `None` if the task already has an open run.
+pub(super) fn queue(
+    store: &Store,
+    task: TaskId,
+    trigger: Trigger,
+    slot: Option<Timestamp>,
+) -> Result<Option<RunId>> {
     let sql = "INSERT OR IGNORE INTO runs (task, status, trigger, scheduled_for) VALUES (?, 'queued', ?, ?)";
     let inserted = store.change(sql, params![task.0, trigger.as_str(), slot.map(Millis)])?;
     Ok((inserted == 1).then(|| RunId(store.last_insert_rowid())))
@@ -186,6 +196,10 @@ pub(super) fn record_unrun(
 pub(super) fn start(store: &Store, id: RunId, token: &str, now: Timestamp) -> Result<bool> {
     let sql = "UPDATE runs SET status = 'running', token = ?, started_at = ? WHERE id = ? AND status = 'queued'";
     Ok(store.change(sql, params![token, Millis(now), id.0])? == 1)
+}
+
+pub(super) fn record_revision(store: &Store, id: RunId, revision: Option<&str>) -> Result<()> {
+    store.change("UPDATE runs SET revision = ? WHERE id = ?", params![revision, id.0]).map(drop)
 }
 
 pub fn finish(store: &Store, id: RunId, outcome: &Outcome, now: Timestamp) -> Result<()> {

@@ -14,7 +14,7 @@ use crate::report::{Kind, Resource, State};
 use crate::runtime::Access;
 use crate::runtime::persona::{self, Persona};
 use crate::source::desired::{self, File};
-use crate::source::{RelPath, Scope, Want, files, layout};
+use crate::source::{RelPath, Scope, Tree, Want, files, layout};
 use crate::spec::agent::RuntimeId;
 use crate::spec::cadence::{self, Cadence};
 use crate::spec::document::Document;
@@ -40,6 +40,8 @@ pub fn wants(kind: FileKind) -> Want {
 pub struct Task {
     pub scope: Scope,
     pub file: RelPath,
+    /// Where that file is read from.
+    pub tree: Tree,
     /// Absent if the file is broken or gone.
     pub spec: Option<Arc<TaskSpec>>,
     pub state: State,
@@ -97,13 +99,7 @@ impl Task {
     }
 
     pub fn schedule_in_words(&self) -> String {
-        match (self.cadence(), &self.spec) {
-            (Some(cadence), _) => {
-                format!("{} ({})", cadence.in_words(), cadence::zone_name(&cadence.zone))
-            }
-            (None, Some(_)) => "On demand".into(),
-            (None, None) => String::new(),
-        }
+        self.spec.as_ref().map(|spec| spec.in_words()).unwrap_or_default()
     }
 
     pub fn resource(&self) -> Resource {
@@ -113,7 +109,9 @@ impl Task {
     /// Reads the file again, with its prompt.
     pub fn read(&self) -> Result<FullSkill> {
         let path = self.path();
-        let text = files::read_text(&path)
+        let text = self
+            .tree
+            .text(&path)
             .map_err(|error| Invalid(vec![desired::unreadable(&path, &error)]))?;
         let text = text.ok_or_else(|| anyhow::anyhow!("{} is gone", path.display()))?;
         let place = if self.file.parent().parent().name() == "tasks" {
@@ -174,20 +172,23 @@ pub(super) struct Judge<'a> {
 impl<'a> Judge<'a> {
     pub(super) fn new(ctx: &'a Context, store: &'a Store, view: &'a View) -> Result<Self> {
         let root = view.scope().root();
+        // A checkout that we keep lies in the home folder, wherever the boundary is.
         let boundary = ctx
             .config()
             .server
             .boundary
             .as_ref()
             .map(|path| files::resolve(&ctx.env().expand(path)));
-        let persona = match boundary
-            .filter(|boundary| view.scope().is_project() && !root.starts_with(boundary))
-        {
+        let persona = match boundary.filter(|boundary| {
+            view.scope().is_project()
+                && !root.starts_with(boundary)
+                && !root.starts_with(ctx.home.root().join("checkouts"))
+        }) {
             Some(boundary) => Err((
                 State::Paused,
                 format!("the project lies outside server.boundary, {}", boundary.display()),
             )),
-            None => Persona::of(ctx, &view.desired).map_err(|fault| (State::Invalid, fault)),
+            None => Persona::of(ctx, view.declared()).map_err(|fault| (State::Invalid, fault)),
         };
         let mut startup = HashMap::new();
         for runtime in RuntimeId::ALL.iter().copied() {
@@ -212,6 +213,7 @@ impl<'a> Judge<'a> {
         let mut task = Task {
             scope,
             file: file_path,
+            tree: self.view.declared().tree.clone(),
             spec,
             state: State::Invalid,
             reason: None,
@@ -231,8 +233,12 @@ impl<'a> Judge<'a> {
             .ok()
             .and_then(|persona| persona.engine(self.ctx, &spec.choice).ok())
             .map(|engine| engine.runtime);
-        let trusted = self.view.trusted || self.view.vouches_for(path, &spec.digest);
-        let verdict = approval::verdict(self.store, trusted, &task.path(), &spec.digest)?;
+        let verdict = approval::verdict(
+            self.store,
+            self.view.trusts(&spec.digest),
+            &task.path(),
+            &spec.digest,
+        )?;
         let hold = match verdict {
             None => Some((
                 State::PendingApproval,
@@ -247,7 +253,11 @@ impl<'a> Judge<'a> {
             )),
             Some(Verdict::Approved) => self.hold_on(&task, &spec),
         };
-        task.undecided = verdict.is_none();
+        let elsewhere = spec
+            .runs_on
+            .as_ref()
+            .filter(|label| !self.ctx.config().scheduler.labels.contains(label));
+        task.undecided = verdict.is_none() && elsewhere.is_none();
         task.is_full = spec.asks_for_full()
             && approval::has_full_grant(self.ctx, self.store, &task.path(), &spec.digest)?;
         task.obstacle = hold.as_ref().map(|(_, reason)| reason.clone());
@@ -257,6 +267,12 @@ impl<'a> Judge<'a> {
             .map(|why| format!("{why}; run `dorkos task resume {}`", task.name()));
         (task.state, task.reason) = match hold {
             _ if pause.is_some() => (State::Paused, pause),
+            _ if let Some(label) = elsewhere => (
+                State::Disabled,
+                Some(format!(
+                    "it runs on `{label}`, which is not in this machine's scheduler.labels"
+                )),
+            ),
             Some((_, reason)) if !spec.enabled => {
                 (State::Disabled, Some(format!("`enabled` is false; also, {reason}")))
             }
@@ -282,7 +298,7 @@ impl<'a> Judge<'a> {
         };
         let dials_fault = || {
             self.view
-                .desired
+                .declared()
                 .flow_config()
                 .err()
                 .map(|invalid| format!("flow's dials do not load: {invalid}"))
@@ -293,9 +309,12 @@ impl<'a> Judge<'a> {
             .map(|error| error.to_string())
             .or_else(|| task.is_flow().then(dials_fault)?)
             .or_else(|| {
-                let lacks_git =
-                    spec.workspace == Workspace::Worktree && self.view.checkout.is_none();
-                lacks_git.then(|| "`workspace: worktree` needs a project under git".into())
+                let needs_git = (spec.workspace == Workspace::Worktree)
+                    .then_some("`workspace: worktree`")
+                    .or(spec.on_commit.as_ref().map(|_| "`on: commit`"));
+                needs_git
+                    .filter(|_| self.view.checkout.is_none())
+                    .map(|key| format!("{key} needs a project under git"))
             })
             .or_else(|| {
                 let off =

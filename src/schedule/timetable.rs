@@ -138,7 +138,7 @@ impl Armed {
                 "dorkos was stopped or the machine was asleep, for longer than its catch-up of {window:#}"
             );
             runs::record_unrun(store, id, latest, Status::Missed, &reason, now)?;
-        } else if runs::queue(store, id, Some(latest))?.is_none() {
+        } else if runs::queue(store, id, runs::Trigger::Schedule, Some(latest))?.is_none() {
             runs::record_unrun(
                 store,
                 id,
@@ -174,12 +174,13 @@ mod tests {
         }
 
         fn restart(&mut self) {
-            let mut view = View::load(&self.0.ctx, &self.0.project, crate::schedule::wants);
+            let mut view =
+                View::load(&self.0.ctx, &self.1, &self.0.project, crate::schedule::wants).unwrap();
             view.trusted = true;
             self.2 = Timetable::default();
             let armings = Plan::new(&self.0.ctx, &self.1, &view, RelPath::EVERYTHING)
                 .unwrap()
-                .apply(&self.1)
+                .apply(&self.1, &view)
                 .unwrap();
             armings.into_iter().for_each(|arming| self.2.set(arming));
         }

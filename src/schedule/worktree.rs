@@ -16,10 +16,12 @@ pub struct Worktree {
     /// The project's folder inside it.
     pub folder: PathBuf,
     checkout: Checkout,
+    /// The commit that a new branch starts at.
+    start: String,
 }
 
 impl Worktree {
-    /// Gives the branch `dork/NAME` a working tree, starting it at the commit that is checked out if it is new.
+    /// Gives the branch `dork/NAME` a working tree, starting it at the project's revision if it is new.
     pub fn make(ctx: &Context, view: &View, name: &str) -> Result<Self> {
         let project = view.scope();
         let checkout = view.checkout.clone().with_context(|| {
@@ -32,11 +34,15 @@ impl Worktree {
         );
         let (top, branch) =
             (ctx.home.private_folder(workspace)?.join(name), format!("dork/{name}"));
-        let added = checkout.add_worktree(ctx.env(), &top, &branch);
+        let start = view
+            .revision()
+            .context("the repository has no commit yet; make a first one")?
+            .to_owned();
+        let added = checkout.add_worktree(ctx.env(), &top, &branch, &start);
         added.with_context(|| format!("cannot make a worktree for {branch}; if that branch is checked out elsewhere, switch away from it"))?;
         let folder = top.join(project.root().strip_prefix(&checkout.top)?).components().collect();
         std::fs::create_dir_all(&folder)?;
-        Ok(Self { branch, top, folder, checkout })
+        Ok(Self { branch, top, folder, checkout, start })
     }
 
     /// Its commit and its uncommitted changes, in a form that differs whenever they do.
@@ -82,7 +88,7 @@ impl Worktree {
                 self.branch
             ));
         }
-        let is_unused = after.is_some_and(|after| after.commit == self.checkout.commit);
+        let is_unused = after.is_some_and(|after| after.commit.as_ref() == Some(&self.start));
         (!is_unused || git(&["branch".as_ref(), "-D".as_ref(), self.branch.as_ref()]).is_err())
             .then(|| format!("its work is on branch {}", self.branch))
     }
@@ -103,7 +109,13 @@ mod tests {
             git::run(sandbox.ctx.env(), sandbox.project.root(), identity.iter().chain(args))
                 .unwrap();
         }
-        let view = View::load(&sandbox.ctx, &sandbox.project, crate::schedule::wants);
+        let view = View::load(
+            &sandbox.ctx,
+            &crate::store::Store::open(&sandbox.ctx).unwrap(),
+            &sandbox.project,
+            crate::schedule::wants,
+        )
+        .unwrap();
         for (folder, is_kept) in [("out", true), ("node_modules", false)] {
             let worktree = Worktree::make(&sandbox.ctx, &view, folder).unwrap();
             let file = worktree.folder.join(folder).join("file");

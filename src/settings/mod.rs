@@ -97,6 +97,7 @@ pub struct Settings {
     /// What a `.env` asked for and did not get.
     pub notes: Vec<String>,
     pub inputs: Inputs,
+    home: Home,
     file: Value,
     effective: Value,
     overrides: BTreeMap<&'static str, Origin>,
@@ -115,6 +116,7 @@ impl Settings {
             diagnostics,
             notes: Vec::new(),
             inputs,
+            home: home.clone(),
             file,
             effective,
             overrides: BTreeMap::new(),
@@ -319,10 +321,18 @@ impl Settings {
 
     /// The registered projects.
     pub fn projects(&self) -> impl Iterator<Item = (Scope, &ProjectEntry)> {
-        self.config
-            .projects
-            .iter()
-            .map(|entry| (Scope::project(&files::resolve(&self.env.expand(&entry.path))), entry))
+        self.config.projects.iter().map(|entry| (self.scope_of(entry), entry))
+    }
+
+    pub fn project(&self, scope: &Scope) -> Option<&ProjectEntry> {
+        self.projects().find(|(listed, _)| listed == scope).map(|(_, entry)| entry)
+    }
+
+    pub fn scope_of(&self, entry: &ProjectEntry) -> Scope {
+        Scope::project(&match self.home.checkout_of(entry) {
+            Some(top) => top.iter().chain(entry.folder.iter().flatten()).collect(),
+            None => files::resolve(&self.env.expand(entry.path.as_deref().unwrap_or("".as_ref()))),
+        })
     }
 }
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use super::layout::{self, Found};
-use super::{RelPath, Scope, files};
+use super::{RelPath, Scope, Tree, files};
 use crate::diagnostic::{Diagnostic, Invalid, Severity};
 use crate::spec::flow::FlowConfig;
 use crate::spec::{self, FileKind, Loaded, Spec};
@@ -51,6 +51,8 @@ impl File {
 #[derive(Debug, Clone)]
 pub struct Desired {
     pub scope: Scope,
+    /// Whoever changes this must refresh whatever reads otherwise there.
+    pub tree: Tree,
     want: fn(FileKind) -> Want,
     files: BTreeMap<RelPath, File>,
     unreadable: BTreeMap<RelPath, Diagnostic>,
@@ -58,27 +60,44 @@ pub struct Desired {
 
 impl Desired {
     pub fn empty(scope: &Scope, want: fn(FileKind) -> Want) -> Self {
-        Self { scope: scope.clone(), want, files: BTreeMap::new(), unreadable: BTreeMap::new() }
+        Self {
+            scope: scope.clone(),
+            tree: Tree::Disk,
+            want,
+            files: BTreeMap::new(),
+            unreadable: BTreeMap::new(),
+        }
     }
 
     pub fn load(scope: &Scope, want: fn(FileKind) -> Want) -> Self {
-        let mut desired = Self::empty(scope, want);
-        desired.refresh(RelPath::EVERYTHING);
+        Self::load_from(Tree::Disk, scope, want, RelPath::EVERYTHING)
+    }
+
+    /// Only what lies at or below `paths`.
+    pub fn load_from(
+        tree: Tree,
+        scope: &Scope,
+        want: fn(FileKind) -> Want,
+        paths: &[RelPath],
+    ) -> Self {
+        let mut desired = Self { tree, ..Self::empty(scope, want) };
+        desired.refresh(paths);
         desired
     }
 
-    /// The state that these texts would give, were they the scope's only files.
-    pub fn of_texts(scope: &Scope, texts: Vec<(RelPath, String)>) -> Self {
-        let load = |(file, text): (RelPath, String)| {
-            let (_, kind) = scope.layout().iter().find(|(pattern, _)| {
-                layout::leads_to(pattern, &file)
-                    && pattern.split('/').count() == file.parts().count()
-            })?;
-            let loaded = spec::load(*kind, &scope.path(&file), &text);
-            Some((file, File { kind: *kind, loaded, is_task: false }))
-        };
+    /// Whether the project is one at all in this tree.
+    pub fn is_present(&self) -> bool {
+        !self.scope.is_project() && self.scope.is_present()
+            || [".dork", ".agents"]
+                .iter()
+                .any(|folder| self.tree.is_folder(&self.scope.path(folder)))
+    }
+
+    /// Makes the whole scope unknown, which is not the same as empty.
+    pub fn unknown(scope: &Scope, why: &str) -> Self {
+        let fault = Diagnostic::new(Severity::Error, scope.root(), "unreadable", why);
         Self {
-            files: texts.into_iter().filter_map(load).collect(),
+            unreadable: [(RelPath::default(), fault)].into(),
             ..Self::empty(scope, Want::everything)
         }
     }
@@ -97,15 +116,17 @@ impl Desired {
             for (pattern, kind) in
                 self.scope.layout().iter().filter(|(_, kind)| (self.want)(*kind) != Want::Nothing)
             {
-                layout::walk(self.scope.root(), pattern, path, &mut |found| match found {
-                    Found::Leaf(file) => candidates.push((file, *kind)),
-                    Found::Folder(_) => {}
-                    Found::Unreadable(folder, error) => {
-                        let fault = unreadable(&self.scope.path(&folder), &error);
-                        if self.unreadable.insert(folder, fault.clone()).is_none()
-                            && !known.iter().any(|(_, old)| *old == fault)
-                        {
-                            fresh.push(fault);
+                layout::walk_in(&self.tree, self.scope.root(), pattern, path, &mut |found| {
+                    match found {
+                        Found::Leaf(file) => candidates.push((file, *kind)),
+                        Found::Folder(_) => {}
+                        Found::Unreadable(folder, error) => {
+                            let fault = unreadable(&self.scope.path(&folder), &error);
+                            if self.unreadable.insert(folder, fault.clone()).is_none()
+                                && !known.iter().any(|(_, old)| *old == fault)
+                            {
+                                fresh.push(fault);
+                            }
                         }
                     }
                 });
@@ -140,7 +161,10 @@ impl Desired {
             return None;
         }
         // A plugin's skills are few, and one could claim another's name.
-        let found = if (self.want)(kind) == Want::Existence && layout::package_of(file).is_none() {
+        let found = if (self.want)(kind) == Want::Existence
+            && layout::package_of(file).is_none()
+            && self.is_on_disk(&path)
+        {
             let listed = File {
                 kind,
                 loaded: Loaded { spec: Some(Spec::Unread), diagnostics: Vec::new() },
@@ -151,9 +175,17 @@ impl Desired {
                 rustix::fs::statat(root?, file.as_str(), rustix::fs::AtFlags::SYMLINK_NOFOLLOW);
             (!found.is_err_and(|error| files::is_absent(&error.into()))).then_some(listed)
         } else {
-            load_file(kind, &path)
+            load_from(&self.tree, kind, &path)
         };
-        found.or_else(|| near_miss(kind, &path))
+        found.or_else(|| near_miss(&self.tree, kind, &path))
+    }
+
+    fn is_on_disk(&self, path: &Path) -> bool {
+        match &self.tree {
+            Tree::Disk => true,
+            Tree::Edited(file) => file.0 != path,
+            Tree::Git(_) => false,
+        }
     }
 
     /// Whether a skill folder is just the link, or the copy, that shows a plugin's skill to the harnesses.
@@ -170,7 +202,7 @@ impl Desired {
         path.parent().and_then(|folder| folder.read_link().ok()).is_some_and(is_link_to_plugin)
             || ["skills", ".dork/tasks"]
                 .iter()
-                .any(|folder| plugin.join(folder).join(name).exists())
+                .any(|folder| self.tree.is_folder(&plugin.join(folder).join(name)))
     }
 
     pub fn get(&self, file: &str) -> Option<&File> {
@@ -208,6 +240,12 @@ impl Desired {
         own.cloned().chain(self.flow_config_clash()).chain(self.unknown_relations()).collect()
     }
 
+    pub fn has_errors(&self) -> bool {
+        self.files.values().any(|file| file.spec().is_none())
+            || self.unreadable.values().any(Diagnostic::is_error)
+            || self.flow_config_clash().is_some()
+    }
+
     /// The tracker's items, by their id in lower case, since people type ids in any case.
     pub fn item_ids(&self) -> HashMap<String, &str> {
         self.under(layout::FLOW_ITEMS)
@@ -226,7 +264,7 @@ impl Desired {
                 .filter(|id| item.state.is_open() && !ids.contains_key(&id.to_lowercase()))
             {
                 let text =
-                    files::read_text(&self.scope.path(path)).ok().flatten().unwrap_or_default();
+                    self.tree.text(&self.scope.path(path)).ok().flatten().unwrap_or_default();
                 let span = text.find(id.as_str()).map_or(0..0, |at| at..at + id.len());
                 let warning = Diagnostic::new(
                     Severity::Warning,
@@ -272,7 +310,11 @@ impl Desired {
 
 /// Loads one file; `None` if there is none.
 pub fn load_file(kind: FileKind, path: &Path) -> Option<File> {
-    let (loaded, is_task) = match files::read_text(path) {
+    load_from(&Tree::Disk, kind, path)
+}
+
+pub fn load_from(tree: &Tree, kind: FileKind, path: &Path) -> Option<File> {
+    let (loaded, is_task) = match tree.text(path) {
         Ok(text) => {
             let text = text?;
             let loaded = spec::load(kind, path, &text);
@@ -282,15 +324,34 @@ pub fn load_file(kind: FileKind, path: &Path) -> Option<File> {
             };
             (loaded, is_task)
         }
+        Err(error) if error.kind() == std::io::ErrorKind::Unsupported => {
+            return Some(File {
+                kind,
+                loaded: Loaded {
+                    spec: Some(Spec::Unread),
+                    diagnostics: vec![unreadable(path, &error)],
+                },
+                is_task: false,
+            });
+        }
         Err(error) => (Loaded::failed(unreadable(path, &error)), false),
     };
     Some(File { kind, loaded, is_task: is_task || kind == FileKind::Task })
 }
 
 pub fn unreadable(path: &Path, error: &std::io::Error) -> Diagnostic {
+    // It may be fine in a working tree, so it does not reject a commit.
+    let severity = if error.kind() == std::io::ErrorKind::Unsupported {
+        Severity::Warning
+    } else {
+        Severity::Error
+    };
     let mut fault =
-        Diagnostic::new(Severity::Error, path, "unreadable", format!("cannot read this: {error}"));
+        Diagnostic::new(severity, path, "unreadable", format!("cannot read this: {error}"));
     fault.help(match error.kind() {
+        std::io::ErrorKind::Unsupported => {
+            "commit the file itself if it is to count where a ref is followed"
+        }
         std::io::ErrorKind::InvalidData => "save the file as UTF-8",
         std::io::ErrorKind::FileTooLarge => "move long content into files of its own",
         _ => "check that it is an ordinary file or folder that you may read",
@@ -299,18 +360,14 @@ pub fn unreadable(path: &Path, error: &std::io::Error) -> Diagnostic {
 }
 
 /// What stands near a file that is not there, and deserves a word rather than silence.
-fn near_miss(kind: FileKind, path: &Path) -> Option<File> {
+fn near_miss(tree: &Tree, kind: FileKind, path: &Path) -> Option<File> {
     let is_skill = matches!(kind, FileKind::Skill | FileKind::Task);
     if !is_skill && !matches!(kind, FileKind::Soul | FileKind::Nope) {
         return None;
     }
     let (folder, name) = (path.parent()?, path.file_name()?);
-    let siblings: Vec<_> = std::fs::read_dir(folder)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path())
-        .collect();
+    let siblings: Vec<_> =
+        tree.names(folder).into_iter().flatten().map(|name| folder.join(name)).collect();
     // `skill.md` works on a Mac and nowhere else.
     if let Some(misnamed) = siblings
         .iter()
@@ -327,7 +384,7 @@ fn near_miss(kind: FileKind, path: &Path) -> Option<File> {
     }
     // `skills/NAME.md`, or `skills/GROUP/NAME/SKILL.md`.
     let has_frontmatter = |path: &PathBuf| {
-        files::read_text(path).is_ok_and(|text| text.is_some_and(|text| text.starts_with("---")))
+        tree.text(path).is_ok_and(|text| text.is_some_and(|text| text.starts_with("---")))
     };
     let misplaced = siblings
         .iter()
@@ -335,5 +392,5 @@ fn near_miss(kind: FileKind, path: &Path) -> Option<File> {
         .chain([folder.to_owned()])
         .filter(|_| is_skill)
         .find(has_frontmatter)?;
-    load_file(FileKind::Misplaced, &misplaced)
+    load_from(tree, FileKind::Misplaced, &misplaced)
 }

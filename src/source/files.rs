@@ -40,23 +40,26 @@ pub fn read_bytes(path: &Path, limit: u64) -> io::Result<Option<Vec<u8>>> {
     if !metadata.is_file() {
         return Err(io::Error::other("it is not an ordinary file"));
     }
-    if metadata.len() > limit {
-        return Err(io::Error::new(
-            ErrorKind::FileTooLarge,
-            format!("it is larger than {} MiB", limit >> 20),
-        ));
-    }
+    check_size(metadata.len(), limit)?;
     let mut bytes = Vec::with_capacity(metadata.len() as usize);
     file.take(metadata.len()).read_to_end(&mut bytes)?;
     Ok(Some(bytes))
 }
 
-pub fn read_text(path: &Path) -> io::Result<Option<String>> {
-    let decode = |bytes| {
-        String::from_utf8(bytes).map_err(|error| {
-            io::Error::new(ErrorKind::InvalidData, format!("it is not UTF-8 ({error})"))
-        })
+pub(super) fn check_size(size: u64, limit: u64) -> io::Result<()> {
+    let too_large = || {
+        io::Error::new(ErrorKind::FileTooLarge, format!("it is larger than {} MiB", limit >> 20))
     };
+    if size > limit { Err(too_large()) } else { Ok(()) }
+}
+
+pub(super) fn decode(bytes: Vec<u8>) -> io::Result<String> {
+    String::from_utf8(bytes).map_err(|error| {
+        io::Error::new(ErrorKind::InvalidData, format!("it is not UTF-8 ({error})"))
+    })
+}
+
+pub fn read_text(path: &Path) -> io::Result<Option<String>> {
     read_bytes(path, MAX_FILE_BYTES)?.map(decode).transpose()
 }
 

@@ -1,14 +1,28 @@
 //! git2 reads a repository; anything that changes one runs the person's `git`.
 
 use std::ffi::OsStr;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use git2::{ErrorCode, Repository};
 
 use super::RelPath;
 use crate::settings::Environment;
+
+/// How long `git` may take. A remote that has gone quiet would keep it for ever.
+pub const PATIENCE: Duration = Duration::from_mins(10);
+/// An empty lock that is older than this was left by a git that crashed.
+const OLDEST_LOCK: Duration = Duration::from_mins(1);
+/// The one kind of unfinished work that ends by itself.
+pub const CHECKOUT: &str = "a checkout";
+
+/// Enough of a commit's id to tell it by.
+pub fn short(commit: &str) -> &str {
+    &commit[..commit.floor_char_boundary(8)]
+}
 
 /// The checkout that a folder lies in.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -54,17 +68,91 @@ impl Checkout {
         }))
     }
 
-    /// Gives `branch` a working tree at `path`, starting the branch at HEAD if it is new.
-    pub fn add_worktree(&self, env: &Environment, path: &Path, branch: &str) -> Result<()> {
+    /// The same for a folder that the commit which is checked out may lack.
+    pub fn around(folder: &Path) -> Result<Option<Self>> {
+        Self::of(folder.ancestors().find(|folder| folder.exists()).unwrap_or(folder))
+    }
+
+    pub fn repository(&self) -> Result<Repository> {
+        Repository::open(&self.top)
+            .with_context(|| format!("cannot read the git repository of {}", self.top.display()))
+    }
+
+    /// The commit that a branch, a tag or any other of git's names stands for.
+    pub fn resolve(&self, name: &str) -> Option<String> {
+        let repo = self.repository().ok()?;
+        Some(
+            repo.revparse_single(name)
+                .and_then(|found| found.peel_to_commit())
+                .ok()?
+                .id()
+                .to_string(),
+        )
+    }
+
+    /// The same for a name that a person typed.
+    pub fn require(&self, name: &str) -> Result<String> {
+        self.resolve(name)
+            .or_else(|| self.resolve(&format!("origin/{name}")))
+            .with_context(|| format!("`{name}` names no commit in {}", self.top.display()))
+    }
+
+    pub fn subject_of(&self, commit: &str) -> Option<String> {
+        let repo = self.repository().ok()?;
+        let commit = repo.revparse_single(commit).and_then(|found| found.peel_to_commit()).ok()?;
+        Some(String::from_utf8_lossy(commit.summary_bytes()?).into())
+    }
+
+    pub fn is_ancestor(&self, commit: &str, of: &str) -> bool {
+        let check = |repo: Repository| {
+            repo.graph_descendant_of(
+                repo.revparse_single(of).ok()?.id(),
+                repo.revparse_single(commit).ok()?.id(),
+            )
+            .ok()
+        };
+        commit == of || self.repository().ok().and_then(check) == Some(true)
+    }
+
+    /// What git is in the middle of, if the working tree may be half one thing and half another.
+    pub fn unfinished(&self) -> Option<&'static str> {
+        const SIGNS: [(&str, &str); 5] = [
+            ("rebase-merge", "a rebase"),
+            ("rebase-apply", "a rebase"),
+            ("MERGE_HEAD", "a merge"),
+            ("CHERRY_PICK_HEAD", "a cherry-pick"),
+            ("REVERT_HEAD", "a revert"),
+        ];
+        // While a commit's message is being written, the lock holds the whole index; during a checkout it is empty.
+        let is_held = |lock: &&str| {
+            let found = self.git_dir.join(lock).metadata();
+            found.is_ok_and(|found| {
+                (found.len() == 0 || *lock != "index.lock")
+                    && found
+                        .modified()
+                        .is_ok_and(|at| at.elapsed().unwrap_or_default() < OLDEST_LOCK)
+            })
+        };
+        let sign = SIGNS.into_iter().find(|(file, _)| self.git_dir.join(file).exists());
+        sign.map(|(_, work)| work)
+            .or(["index.lock", "HEAD.lock"].iter().any(is_held).then_some(CHECKOUT))
+    }
+
+    /// Gives `branch` a working tree at `path`, starting the branch at `commit` if it is new.
+    pub fn add_worktree(
+        &self,
+        env: &Environment,
+        path: &Path,
+        branch: &str,
+        commit: &str,
+    ) -> Result<()> {
         if path.join(".git").exists() {
             return Ok(());
         }
-        let commit =
-            self.commit.as_deref().context("the repository has no commit yet; make a first one")?;
-        let exists =
-            Repository::open(&self.top)?.find_branch(branch, git2::BranchType::Local).is_ok();
+
+        let exists = self.repository()?.find_branch(branch, git2::BranchType::Local).is_ok();
         if !exists {
-            run(env, &self.top, ["branch", "--", branch, commit])?;
+            run(env, &self.top, ["branch", "--no-track", "--", branch, commit])?;
         }
         // A worktree that was deleted by hand still holds its path and branch; `--force` retakes both.
         let is_remembered = run(env, &self.top, ["worktree", "list", "--porcelain"])?
@@ -84,26 +172,6 @@ fn open(folder: &Path) -> Option<(Repository, PathBuf)> {
     Some((repo, below))
 }
 
-/// The text files at or below `paths` in `folder`, as HEAD has them. None, outside git.
-pub fn committed_texts(folder: &Path, paths: &[&str]) -> Vec<(RelPath, String)> {
-    let mut texts = Vec::new();
-    let Some((repo, below)) = open(folder) else { return texts };
-    let Ok(tree) = repo.head().and_then(|head| head.peel_to_tree()) else { return texts };
-    let entry = |path: &&str| Some((RelPath::new(*path), tree.get_path(&below.join(path)).ok()?));
-    let mut pending: Vec<_> = paths.iter().filter_map(entry).collect();
-    while let Some((path, entry)) = pending.pop() {
-        // A submodule's commit, or a blob that a partial clone has not fetched.
-        let Ok(object) = entry.to_object(&repo) else { continue };
-        for child in object.as_tree().into_iter().flatten() {
-            pending
-                .push((path.join(&String::from_utf8_lossy(child.name_bytes())), child.to_owned()));
-        }
-        let text = object.as_blob().and_then(|blob| str::from_utf8(blob.content()).ok());
-        texts.extend(text.map(|text| (path, text.to_owned())));
-    }
-    texts
-}
-
 /// Whether git keeps a file in `folder` out of commits: a rule ignores it, and it is not tracked.
 pub fn is_ignored(folder: &Path, file: &RelPath) -> bool {
     open(folder).is_some_and(|(repo, below)| {
@@ -119,6 +187,14 @@ pub fn run(
     folder: &Path,
     args: impl IntoIterator<Item = impl AsRef<OsStr>>,
 ) -> Result<String> {
+    output(command(env, folder, args)?, PATIENCE)
+}
+
+pub fn command(
+    env: &Environment,
+    folder: &Path,
+    args: impl IntoIterator<Item = impl AsRef<OsStr>>,
+) -> Result<Command> {
     // Inside a git hook these name the hook's repository, whatever the folder.
     const REDIRECTS: &[&str] = &[
         "GIT_DIR",
@@ -131,14 +207,35 @@ pub fn run(
     let mut command = Command::new(env.find_program("git").context("git is not on PATH")?);
     command.args(args).current_dir(folder).stdin(Stdio::null());
     command.env_clear().envs(env.iter().filter(|(name, _)| !REDIRECTS.contains(name)));
-    let output = command
-        .env("GIT_TERMINAL_PROMPT", "0")
-        .env("GIT_OPTIONAL_LOCKS", "0")
-        .output()
+    command.env("GIT_TERMINAL_PROMPT", "0").env("GIT_OPTIONAL_LOCKS", "0");
+    // ssh would ask at the terminal for a passphrase, or about a new host.
+    command
+        .env("SSH_ASKPASS_REQUIRE", "force")
+        .env("SSH_ASKPASS", env.get("SSH_ASKPASS").unwrap_or("false"));
+    Ok(command)
+}
+
+pub fn output(mut command: Command, patience: Duration) -> Result<String> {
+    let verb = command.get_args().next().unwrap_or_default().to_string_lossy().into_owned();
+    let child = command
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .process_group(0)
+        .spawn()
         .context("cannot run git")?;
+    let (group, (sender, ended)) =
+        (rustix::process::Pid::from_child(&child), std::sync::mpsc::channel());
+    std::thread::spawn(move || sender.send(child.wait_with_output()));
+    let Ok(output) = ended.recv_timeout(patience) else {
+        let _ = rustix::process::kill_process_group(group, rustix::process::Signal::TERM);
+        bail!("git {verb} did not end within {} seconds", patience.as_secs());
+    };
+    let output = output.context("cannot run git")?;
     if !output.status.success() {
-        let verb = command.get_args().next().unwrap_or_default().to_string_lossy();
-        bail!("git {verb} failed: {}", String::from_utf8_lossy(&output.stderr).trim());
+        bail!(
+            "git {verb} failed: {}",
+            crate::secret::mask_assignments(String::from_utf8_lossy(&output.stderr).trim())
+        );
     }
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }

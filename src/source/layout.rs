@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
-use super::RelPath;
+use super::{RelPath, Scope, Tree};
 use crate::spec::FileKind::{self, *};
 use crate::spec::artifact::ArtifactKind::{Command, Rule, Subagent};
 
@@ -123,28 +123,36 @@ pub enum Found {
 
 /// Visits what could match `pattern` at or below `under`, parents first, listing only where there is a `*`.
 pub fn walk(root: &Path, pattern: &str, under: &RelPath, visit: &mut impl FnMut(Found)) {
+    walk_in(&Tree::Disk, root, pattern, under, visit);
+}
+
+pub fn walk_in(
+    tree: &Tree,
+    root: &Path,
+    pattern: &str,
+    under: &RelPath,
+    visit: &mut impl FnMut(Found),
+) {
     if leads_to(pattern, under) {
         let rest: Vec<_> = pattern.split('/').skip(under.parts().count()).collect();
-        descend(root, under.clone(), &rest, visit);
+        descend(tree, root, under.clone(), &rest, visit);
     }
 }
 
-fn descend(root: &Path, here: RelPath, rest: &[&str], visit: &mut impl FnMut(Found)) {
+fn descend(tree: &Tree, root: &Path, here: RelPath, rest: &[&str], visit: &mut impl FnMut(Found)) {
     let Some((part, rest)) = rest.split_first() else { return visit(Found::Leaf(here)) };
     if !part.starts_with('*') {
         let next = here.join(part);
         visit(Found::Folder(here));
-        return descend(root, next, rest, visit);
+        return descend(tree, root, next, rest, visit);
     }
-    let names = std::fs::read_dir(root.join(&here))
-        .and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
-    match names {
-        Ok::<Vec<_>, _>(names) => {
+    match tree.names(&root.join(&here)) {
+        Ok(names) => {
             visit(Found::Folder(here.clone()));
             for name in names {
                 match name.to_str() {
                     Some(name) if part_matches(part, name) => {
-                        descend(root, here.join(name), rest, visit)
+                        descend(tree, root, here.join(name), rest, visit)
                     }
                     Some(_) => {}
                     None => visit(Found::Unreadable(
@@ -157,6 +165,21 @@ fn descend(root: &Path, here: RelPath, rest: &[&str], visit: &mut impl FnMut(Fou
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {}
         Err(error) => visit(Found::Unreadable(here, error)),
     }
+}
+
+/// The scope that would load the file at `path`, were it there, and the file's place and kind in it.
+pub fn locate(home: &Path, path: &Path) -> Option<(Scope, RelPath, FileKind)> {
+    let within = |scope: Scope| {
+        let file = RelPath::new(path.strip_prefix(scope.root()).ok()?.to_str()?);
+        let fits = |pattern: &str| {
+            leads_to(pattern, &file) && pattern.split('/').count() == file.parts().count()
+        };
+        let (_, kind) = scope.layout().iter().find(|(pattern, _)| fits(pattern))?;
+        Some((scope, file, *kind))
+    };
+    // From the top, so that a plugin's file is its project's.
+    let mut projects: Vec<_> = path.ancestors().skip(1).map(Scope::project).collect();
+    within(Scope::home(home)).or_else(|| std::iter::from_fn(|| projects.pop()).find_map(within))
 }
 
 /// The kind of a file that lies anywhere, by the end of its path.

@@ -1,4 +1,4 @@
-//! Reading what is declared in a folder, and changing files there without losing anything.
+//! Reading what is declared in a folder or a commit, and changing files there without losing anything.
 
 pub mod desired;
 pub mod files;
@@ -9,7 +9,9 @@ mod rel_path;
 mod scope;
 pub mod state_folder;
 pub mod toml_edit;
+mod tree;
 
 pub use desired::{Desired, Want};
 pub use rel_path::RelPath;
 pub use scope::Scope;
+pub use tree::{Snapshot, Tree};

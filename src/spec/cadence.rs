@@ -94,6 +94,32 @@ impl CronLine {
         &self.written
     }
 
+    /// "At 09:00, on Monday".
+    pub fn in_words(&self) -> String {
+        self.parsed
+            .describe()
+            .trim_end_matches('.')
+            .replace("Monday, Tuesday, Wednesday, Thursday, and Friday", "weekdays")
+    }
+
+    /// "09:00 to 06:00" if only the time differs, and otherwise both in full.
+    pub fn change_in_words(&self, other: &Self) -> String {
+        let [before, after] = [self, other].map(Self::in_words);
+        let parts = |words: &str| {
+            words
+                .strip_prefix("At ")?
+                .split_at_checked(5)
+                .filter(|(time, _)| time.contains(':'))
+                .map(|(time, rest)| (time.to_owned(), rest.to_owned()))
+        };
+        match parts(&before).zip(parts(&after)) {
+            Some(((then, days), (now, same_days))) if days == same_days => {
+                format!("{then} to {now}")
+            }
+            _ => format!("\"{before}\" to \"{after}\""),
+        }
+    }
+
     /// Whether both day fields are set, in which case either one is enough to fire.
     pub fn sets_both_day_fields(&self) -> bool {
         let fields: Vec<_> = self.written.split(' ').collect();
@@ -118,14 +144,6 @@ impl Cadence {
 
     pub fn slots_after(&self, time: Timestamp) -> impl Iterator<Item = Timestamp> {
         std::iter::successors(self.next_after(time), |slot| self.next_after(*slot))
-    }
-
-    /// "At 09:00, on Monday".
-    pub fn in_words(&self) -> String {
-        let words = self.cron.parsed.describe();
-        words
-            .trim_end_matches('.')
-            .replace("Monday, Tuesday, Wednesday, Thursday, and Friday", "weekdays")
     }
 }
 

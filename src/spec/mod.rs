@@ -119,6 +119,30 @@ pub enum FileKind {
     Misplaced,
 }
 
+impl FileKind {
+    /// What describes its keys, and whether they are YAML frontmatter rather than JSON.
+    pub fn schema(self) -> Option<(&'static schema::Schema, bool)> {
+        Some(match self {
+            Self::Skill | Self::Task | Self::Misplaced => (&skill::SCHEMA, true),
+            Self::Artifact(_) => (&artifact::SCHEMA, true),
+            Self::FlowItem => (&item::ITEM_SCHEMA, true),
+            Self::FlowProject => (&item::PROJECT_SCHEMA, true),
+            Self::Config => (&config::SCHEMA, false),
+            Self::Agent => (&agent::SCHEMA, false),
+            Self::McpServers => (&mcp::SCHEMA, false),
+            Self::SharedServers => (&mcp::SHARED_SCHEMA, false),
+            Self::Manifest => (&manifest::SCHEMA, false),
+            Self::PluginManifest => (&plugin::MANIFEST_SCHEMA, false),
+            Self::PluginHooks => (&plugin::HOOKS_SCHEMA, false),
+            Self::Extension => (&extension::SCHEMA, false),
+            Self::FlowConfig => (&flow::SCHEMA, false),
+            Self::Soul | Self::Nope | Self::Memory | Self::Instructions | Self::Startup => {
+                return None;
+            }
+        })
+    }
+}
+
 /// The meaning of a file that loaded.
 #[derive(Debug, Clone)]
 pub enum Spec {

@@ -53,7 +53,7 @@ fn explain(schema: &Schema, error: &ValidationError<'_>) -> Vec<Fault> {
                 .into_iter()
                 .flat_map(|map| map.keys().map(String::as_str));
             let help = match suggest::nearest(key, present) {
-                Some(slip) => format!("rename `{slip}` to `{key}`"),
+                Some(slip) => suggest::rename(slip, key),
                 None => format!("add `{key}`{}", purpose(&described["properties"][key])),
             };
             let message = format!("`{}` is missing", dotted(&pointer));

@@ -184,6 +184,7 @@ fn read_parts<'a>(doc: &mut Document<'a>, place: Place) -> Option<(Skill, Frontm
         doc.parse_markdown(
             |keys| if is_task(keys) { task::TELLING_KEYS } else { task::STARTING_KEYS },
         )?;
+    task::nest_commit_keys(&mut doc.value);
     let is_task = is_task(&doc.value);
     if is_task {
         task::reject_half_made_values(doc);
@@ -286,6 +287,7 @@ fn check_identity(doc: &mut Document<'_>, file: &Frontmatter, parts: &Parts<'_>)
 /// Whether a SKILL.md that does not load was meant to be a task.
 pub fn mentions_schedule(text: &str) -> bool {
     let keys = text.lines().skip(1).take_while(|line| line.trim_end() != "---");
-    keys.filter_map(|line| line.split_once(':'))
-        .any(|(key, _)| task::STARTING_KEYS.contains(&key.trim()))
+    keys.filter_map(|line| line.split_once(':')).any(|(key, value)| {
+        task::STARTING_KEYS.contains(&key.trim()) || (key, value.trim()) == ("on", "commit")
+    })
 }

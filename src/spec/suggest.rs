@@ -37,6 +37,20 @@ pub fn advice(word: &str, known: &[&str]) -> String {
     }
 }
 
+pub fn rename(slip: &str, key: &str) -> String {
+    format!("rename `{slip}` to `{key}`")
+}
+
+/// The two words that [`rename`] has put into this advice.
+pub fn renaming_in(advice: &str) -> Option<(&str, &str)> {
+    advice.strip_prefix("rename `")?.strip_suffix('`')?.split_once("` to `")
+}
+
+/// The word that [`did_you_mean`] has put into this advice.
+pub fn meant_by(advice: &str) -> Option<&str> {
+    advice.strip_prefix("did you mean `")?.strip_suffix("`?")
+}
+
 pub fn did_you_mean(word: &str) -> String {
     format!("did you mean `{word}`?")
 }

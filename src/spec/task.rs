@@ -27,6 +27,7 @@ pub(super) const KEYS: &[&str] = &[
     "network",
     "workspace",
     "budget",
+    "runs-on",
     "when",
 ];
 /// Those that prose is unlikely to hold before a colon, as it does "Use when:".
@@ -59,6 +60,8 @@ words! {
 
     /// Where a run works.
     Workspace { Project = "project", Worktree = "worktree" }
+/// What starts a run, besides a cron.
+Occasion { Commit = "commit" }
 }
 
 impl From<TrustStop> for PermissionMode {
@@ -97,6 +100,9 @@ pub struct ScheduleKeys {
     /// A shell command that runs first. Exit 0 starts the agent, and 1 skips the run.
     #[schemars(length(min = 1))]
     pub when: Option<String>,
+    /// Fire only on machines whose `scheduler.labels` hold this label.
+    #[schemars(length(min = 1))]
+    pub runs_on: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -105,6 +111,12 @@ pub struct ScheduleKeys {
 pub struct ScheduleBlock {
     #[serde(flatten)]
     pub keys: ScheduleKeys,
+    /// `commit` runs the task when commits land, once for each burst of them.
+    pub on: Option<Occasion>,
+    /// With `on: commit`, the branches to watch; `*` matches within one part of a name. The followed or checked-out one unless given.
+    pub branches: Option<TextList>,
+    /// With `on: commit`, the files that a commit must change, from the project's folder, such as `src/**`.
+    pub paths: Option<TextList>,
     /// What to send to the agent in place of the body.
     #[schemars(length(min = 1))]
     pub prompt: Option<String>,
@@ -146,9 +158,34 @@ pub struct TaskSpec {
     pub workspace: Workspace,
     pub budget: Option<u64>,
     pub when: Option<String>,
+    pub runs_on: Option<String>,
+    pub on_commit: Option<Box<CommitFilter>>,
     pub sticky: bool,
     pub choice: EngineChoice,
     pub digest: Digest,
+}
+
+/// Which commits start a task. An empty list leaves nothing out.
+#[derive(Debug, Clone, PartialEq)]
+pub struct CommitFilter {
+    pub branches: Vec<glob::Pattern>,
+    pub paths: Vec<glob::Pattern>,
+}
+
+impl std::fmt::Display for CommitFilter {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("On commits")?;
+        [("to", &self.branches), ("that change", &self.paths)]
+            .into_iter()
+            .filter(|(_, patterns)| !patterns.is_empty())
+            .try_for_each(|(word, patterns)| {
+                write!(
+                    f,
+                    " {word} {}",
+                    patterns.iter().map(glob::Pattern::as_str).collect::<Vec<_>>().join(", ")
+                )
+            })
+    }
 }
 
 /// What a task or a chat wants to run on. The agent and the settings fill in the rest.
@@ -163,6 +200,18 @@ pub struct EngineChoice {
 }
 
 impl TaskSpec {
+    /// When it runs.
+    pub fn in_words(&self) -> String {
+        let timed = self.cadence().map(|cadence| {
+            format!("{} ({})", cadence.cron.in_words(), cadence::zone_name(&cadence.zone))
+        });
+        timed
+            .into_iter()
+            .chain(self.on_commit.iter().map(ToString::to_string))
+            .reduce(|time, commits| format!("{time}. {commits}"))
+            .unwrap_or("On demand".into())
+    }
+
     /// Whether it asks for what no file gives itself.
     pub fn asks_for_full(&self) -> bool {
         self.permissions == PermissionMode::BypassPermissions
@@ -267,6 +316,8 @@ pub(super) fn read(
         workspace: workspace.map_or(Workspace::Project, |(workspace, _)| workspace),
         budget: budget.map(|(budget, _)| budget),
         when: when.map(|(check, _)| check),
+        runs_on: either(doc, "runs-on", &flat.runs_on, &nested.runs_on).map(|(label, _)| label),
+        on_commit: commit_filter(doc, block),
         sticky: block.sticky == Some(true),
         choice: EngineChoice {
             runtime: block.runtime,
@@ -277,6 +328,56 @@ pub(super) fn read(
         },
         digest: Digest::of(approved_text(&doc.value, body)),
     })
+}
+
+fn commit_filter(doc: &mut Document<'_>, block: &ScheduleBlock) -> Option<Box<CommitFilter>> {
+    let [branches, paths] =
+        [("branches", &block.branches), ("paths", &block.paths)].map(|(key, list)| {
+            let pointer = format!("/schedule/{key}");
+            if list.is_some() && block.on.is_none() {
+                doc.error(
+                    At::Key(&pointer),
+                    "invalid-value",
+                    format!("`{key}` picks commits, and nothing here runs on them"),
+                )
+                .help("add `on: commit`");
+            }
+            let compile = |written: String| {
+                let pattern =
+                    glob::Pattern::new(written.trim_start_matches("./").trim_matches('/'))
+                        .map_err(|error| error.msg);
+                let pattern = pattern.and_then(|pattern| {
+                    if written.contains('{') || written.starts_with('!') {
+                        Err("braces and `!` are not supported")
+                    } else {
+                        Ok(pattern)
+                    }
+                });
+                let report = |why| {
+                    _ = doc
+                        .error(
+                            At::Value(&pointer),
+                            "invalid-value",
+                            format!("`{written}` is no pattern: {why}"),
+                        )
+                        .help("use `*`, `**` and `?`, and list each pattern by itself")
+                };
+                pattern.map_err(report).ok()
+            };
+            list.clone().into_iter().flat_map(TextList::into_items).filter_map(compile).collect()
+        });
+    block.on.map(|_| CommitFilter { branches, paths }.into())
+}
+
+/// `on: commit` may stand at the top level like the other schedule keys, though there `on` and `paths` can be other tools' too.
+pub(super) fn nest_commit_keys(keys: &mut Value) {
+    if keys["on"] == "commit" && (keys["schedule"].is_null() || keys["schedule"].is_object()) {
+        for key in ["on", "branches", "paths"] {
+            if let Some(value) = keys.as_object_mut().and_then(|keys| keys.shift_remove(key)) {
+                keys["schedule"][key] = value;
+            }
+        }
+    }
 }
 
 /// Reports a top-level key that was probably meant for the schedule.

@@ -13,8 +13,11 @@ use crate::context::Context;
 use crate::source::files;
 
 /// Released migrations never change; a new format is a new entry.
-const MIGRATIONS: &[&str] =
-    &[include_str!("migrations/001_initial.sql"), include_str!("migrations/002_authority.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("migrations/001_initial.sql"),
+    include_str!("migrations/002_authority.sql"),
+    include_str!("migrations/003_revisions.sql"),
+];
 
 /// One connection. Each thread opens its own.
 pub struct Store(Connection);

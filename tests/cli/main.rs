@@ -7,13 +7,16 @@ mod authority;
 mod calendar;
 mod daemon;
 mod flow;
+mod gitops;
 mod guard;
 mod harness;
+mod lsp;
 mod own_files;
 mod plugins;
 mod projections;
 mod properties;
 mod repository;
+mod review;
 mod settings;
 #[path = "../support/mod.rs"]
 mod support;

@@ -219,6 +219,7 @@ fn an_answer_arrives_in_pieces_before_it_is_whole(runtime: RuntimeId) {
     let (world, _model) = project_on(runtime, json!([]));
     let ctx = context(&world, Clock::system());
     let setup = Setup {
+        committer: None,
         engine: Engine { runtime, model: None, effort: None, account: None },
         access: Access::for_chat(TrustStop::Ask),
         folder: world.project.clone(),

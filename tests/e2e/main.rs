@@ -3,7 +3,10 @@
 
 mod audit;
 mod chat;
+mod cluster;
+mod editor;
 mod flow;
+mod gitops;
 mod guard;
 mod harnesses;
 mod kills;

@@ -43,9 +43,9 @@ pub(super) enum Command {
     /// Run a task now, in the foreground
     Run {
         name: String,
-        /// Run it only if this is its digest, which then counts as approval; for CI
+        /// Run it only if this is its digest, which then counts as approval; for CI. Give it again for each startup file
         #[arg(long)]
-        digest: Option<String>,
+        digest: Vec<String>,
     },
     /// End a task's queued or running run, and all that it started
     Cancel {
@@ -125,10 +125,12 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
         Command::Run { name, digest } => {
             let task = workspace.task(&name)?;
 
-            let task = digest.as_ref().map_or(Ok(task.clone()), |digest| {
-                workspace.vouched(session.actor, &task, digest)
-            })?;
-            let exit = run_here(session, out, &workspace, &task, digest.as_deref())?;
+            let task = if digest.is_empty() {
+                task
+            } else {
+                workspace.vouched(session.actor, &task, &digest)?
+            };
+            let exit = run_here(session, out, &workspace, &task, &digest)?;
             return session.tell_daemon(Request::Decided).map(|()| exit);
         }
         Command::Cancel { name } => cancel(out, &workspace, &name)?,
@@ -288,7 +290,7 @@ pub(super) fn run_here(
     out: &mut Output,
     workspace: &Workspace<'_>,
     task: &Task,
-    vouched: Option<&str>,
+    vouched: &[String],
 ) -> Result<Exit> {
     let (ctx, store, stop) = (workspace.ctx, &workspace.store, super::stop_flag()?);
     ctx.settings.require_valid()?;

@@ -16,7 +16,11 @@ pub(super) fn judge(shell: &mut Shell<'_>, run: Run<'_>) -> Option<Judged<Stream
                 (_, _, Some(folder)) => Some(shell.path(folder)),
                 _ => shell.variable("HOME").map(|home| home.concat().into()),
             };
-            let target = shell.findings.real(&target.unwrap_or(format!("/{UNKNOWN}").into()));
+            let mut target = shell.findings.real(&target.unwrap_or(format!("/{UNKNOWN}").into()));
+            // It may be made first, or the shell may stay where it was.
+            if !target.is_dir() && !shell.findings.places.is_named_as_setup(&target) {
+                target.as_mut_os_string().push(UNKNOWN);
+            }
             let left = std::mem::replace(&mut shell.state.folder, target);
             shell.state.earlier_folders.extend((run.name != "popd").then_some(left));
             None

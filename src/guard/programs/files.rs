@@ -13,12 +13,23 @@ pub(super) fn judge(shell: &mut Shell<'_>, run: Run<'_>) -> Option<Judged<Stream
         "rm" | "rmdir" | "unlink" | "shred" | "trash" | "trash-put" | "rimraf" | "srm" => {
             with("").operands.iter().try_for_each(|file| shell.remove(file))
         }
-        "chmod" | "chown" | "chgrp" | "chattr" | "setfacl" => {
-            let (options, recursive) = (with(""), with("").has("-R --recursive"));
-            options
-                .operands
+        "chmod" | "chown" | "chgrp" | "chattr" | "setfacl" => write_all(shell, with("").operands),
+        "sqlite3" => {
+            let (operands, changes) = (
+                with("").operands,
+                ["insert ", "update ", "delete ", "replace ", "drop ", "alter "],
+            );
+            let sql = operands
                 .iter()
-                .try_for_each(|file| if recursive { shell.remove(file) } else { shell.write(file) })
+                .copied()
+                .skip(1)
+                .chain(run.input)
+                .collect::<String>()
+                .to_ascii_lowercase();
+            changes
+                .iter()
+                .any(|verb| sql.contains(verb))
+                .then(|| shell.write(operands.first().unwrap_or(&"")))?
         }
         "tee" | "sponge" => {
             return Some(write_all(shell, with("").operands).map(|()| run.input.map(Into::into)));

@@ -22,7 +22,6 @@ const POWERFUL: &[&str] = &[
     "pager",
     "sequence",
     "submodule",
-    "remote",
     "init.template",
     "interactive",
     "sendemail",

@@ -1,5 +1,5 @@
 //! Code handed to an interpreter on the command line. It is not parsed: a file counts only where
-//! its name stands in quotes as the argument of a call that opens it.
+//! its name in quotes, or a variable set to that, is the argument of a call that opens it.
 
 use super::files::write_all;
 use super::{Options, Run, reach, reach_arguments};
@@ -65,6 +65,7 @@ pub(super) fn judge(shell: &mut Shell<'_>, run: Run<'_>) -> Option<Judged<Stream
 }
 
 pub(super) fn code(shell: &mut Shell<'_>, code: &str) -> Judged {
+    let is_name = |c: char| c.is_alphanumeric() || c == '_';
     for (at, quote) in code.match_indices(['"', '\'']) {
         let Some((file, after)) =
             code[at + 1..].split_once(quote).filter(|(file, _)| !file.contains('\n'))
@@ -72,25 +73,58 @@ pub(super) fn code(shell: &mut Shell<'_>, code: &str) -> Judged {
             continue;
         };
         let before = code[..at].trim_end();
-        let called = before
-            .strip_suffix('(')
-            .and_then(|start| start.rsplit(|c: char| !c.is_alphanumeric() && c != '_').next());
-        let called = called.unwrap_or_default().to_ascii_lowercase();
-        let called = called.trim_end_matches("sync");
-        let after: String = after.chars().filter(|c| !c.is_whitespace()).take(16).collect();
-        let after = after.replace("mode=", "").replace('\'', "\"");
-        let follows = |starts: &[&str]| starts.iter().any(|start| after.starts_with(start));
-        // `f.write("…")` is given the content, where `File.write("…", …)` is given a name.
-        let writes = (WRITERS.contains(&called) && (called != "write" || follows(&[","])))
-            || (called == "open" && follows(&[",\"w", ",\"a", ",\"x", ",\"r+"]))
-            || (called == "path"
-                && follows(&[").write", ").unlink", ").rename", ").open(\"w", ").open(\"a"]))
-            || (before.ends_with('>') && !before.ends_with("=>") && follows(&["}", ";"]));
-        if writes {
-            shell.write(file)?;
-        } else if READERS.contains(&called) {
-            reach(shell, [file]);
+        used(shell, file, before, after)?;
+        // `p = "FILE"` or `p = Path("FILE")`, and each later use of `p`.
+        let assigned = before
+            .trim_end_matches("Path(")
+            .trim_end_matches("pathlib.")
+            .trim_end()
+            .strip_suffix('=');
+        let variable = assigned.and_then(|start| start.trim_end().rsplit(|c| !is_name(c)).next());
+        let Some(variable) = variable
+            .filter(|name| !name.is_empty() && shell.findings.places.is_notable(&shell.path(file)))
+        else {
+            continue;
+        };
+        for (start, end) in after
+            .match_indices(variable)
+            .map(|(at, _)| (&after[..at], &after[at + variable.len()..]))
+        {
+            match end.strip_prefix('.') {
+                _ if start.ends_with(is_name) || end.starts_with(is_name) => {}
+                Some(method) => used(
+                    shell,
+                    file,
+                    "Path(",
+                    &format!(").{}", &method[..method.floor_char_boundary(32)]),
+                )?,
+                None => used(shell, file, start.trim_end(), end)?,
+            }
         }
+    }
+    Ok(())
+}
+
+/// Judges a file by the code around its name.
+fn used(shell: &mut Shell<'_>, file: &str, before: &str, after: &str) -> Judged {
+    let called = before
+        .strip_suffix('(')
+        .and_then(|start| start.rsplit(|c: char| !c.is_alphanumeric() && c != '_').next());
+    let called = called.unwrap_or_default().to_ascii_lowercase();
+    let called = called.trim_end_matches("sync");
+    let after: String = after.chars().filter(|c| !c.is_whitespace()).take(16).collect();
+    let after = after.replace("mode=", "").replace('\'', "\"");
+    let follows = |starts: &[&str]| starts.iter().any(|start| after.starts_with(start));
+    // `f.write("…")` is given the content, where `File.write("…", …)` is given a name.
+    let writes = (WRITERS.contains(&called) && (called != "write" || follows(&[","])))
+        || (called == "open" && follows(&[",\"w", ",\"a", ",\"x", ",\"r+"]))
+        || (called == "path"
+            && follows(&[").write", ").unlink", ").rename", ").open(\"w", ").open(\"a"]))
+        || (before.ends_with('>') && !before.ends_with("=>") && follows(&["}", ";"]));
+    if writes {
+        shell.write(file)?;
+    } else if READERS.contains(&called) {
+        reach(shell, [file]);
     }
     Ok(())
 }

@@ -56,7 +56,35 @@ pub(super) fn judge(
 }
 
 fn parse(text: &str) -> Result<ast::Program, brush_parser::ParseError> {
-    Parser::new(text.as_bytes(), &ParserOptions::default()).parse_program()
+    Parser::new(without_prose_brackets(text).as_bytes(), &ParserOptions::default()).parse_program()
+}
+
+/// In `$(cat <<'EOF' … )`, the usual way to give a commit message, the parser would pair the prose's
+/// own quotes and brackets. They mean nothing there, so they are blanked.
+fn without_prose_brackets(text: &str) -> String {
+    let (mut plain, mut awaited) = (String::new(), None);
+    for line in text.split_inclusive('\n') {
+        match awaited {
+            Some((end, _)) if line.trim().trim_end_matches([')', '"']) == end => awaited = None,
+            Some((_, is_quoted)) if is_quoted || !line.contains(['$', '`']) => {
+                plain += &line.replace(['(', ')', '"', '\'', '`', '\\'], " ");
+                continue;
+            }
+            Some(_) => {}
+            None => {
+                let marker = line
+                    .rsplit_once("$(cat <<")
+                    .map(|(_, marker)| marker.trim_start_matches('-').trim());
+                awaited = marker
+                    .map(|marker| {
+                        (marker.trim_matches(['"', '\'']), marker.starts_with(['"', '\'']))
+                    })
+                    .filter(|(end, _)| !end.contains(' '));
+            }
+        }
+        plain += line;
+    }
+    plain
 }
 
 impl Shell<'_> {

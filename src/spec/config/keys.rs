@@ -20,17 +20,41 @@ words! {
 }
 
 /// A project that the daemon watches.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ProjectEntry {
     /// The project's folder.
-    pub path: PathBuf,
-    /// Whether whatever its files say on `trustedBranch` counts as approved.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub path: Option<PathBuf>,
+    /// In place of `path`, a git repository to keep a checkout of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    /// With `url`, the project's folder inside the repository.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub folder: Option<PathBuf>,
+    /// The branch or tag whose commit is applied, whatever is checked out.
+    #[serde(rename = "ref", skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1))]
+    pub reference: Option<String>,
+    /// With `url`, how often to fetch. `1m` unless given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub interval: Option<String>,
+    /// Whether only commits that `git verify-commit` accepts are applied.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub require_signed: bool,
+    /// Whether whatever its files say on `ref`, or else on `trustedBranch`, counts as approved.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub trust: bool,
-    /// The one branch that `trust` covers.
+    /// Without `ref`, the one branch that `trust` covers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trusted_branch: Option<String>,
+}
+
+impl ProjectEntry {
+    /// The name that is followed. A repository with none given is followed on its default branch.
+    pub fn followed(&self) -> Option<&str> {
+        self.reference.as_deref().or(self.url.as_ref().map(|_| "HEAD"))
+    }
 }
 
 /// A folder that holds one Claude sign-in.
@@ -117,6 +141,8 @@ section! {
         /// How many runs of each task are kept.
         #[schemars(range(min = 1))]
         retention_count: u32 = 100,
+/// This machine's labels. A task with `runs-on` fires only where its label is listed.
+labels: Vec<String>,
     }
 
     Harness {

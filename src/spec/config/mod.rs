@@ -55,6 +55,7 @@ const OPERATOR_ONLY: &[&str] = &[
     "/relay/maxAgentTurnsPerAgentPerHour",
     "/relay/maxAgentTurnsTotalPerHour",
     "/scheduler/maxConcurrentRuns",
+    "/scheduler/labels",
     "/a2a",
     "/mesh",
     "/memory",
@@ -151,26 +152,70 @@ pub fn is_operator_only(pointer: &str) -> bool {
         .any(|key| is_under(pointer, key) || is_under(key, pointer))
 }
 
+fn check_project(doc: &mut Document<'_>, pointer: &str, project: &ProjectEntry) {
+    let (path, url) = (project.path.as_ref(), project.url.as_ref());
+    let leaves_repository = |folder: &std::path::PathBuf| {
+        folder.is_absolute() || folder.iter().any(|name| name == "..")
+    };
+    let is_too_short = |text: &String| {
+        !super::cadence::parse_duration(text).is_ok_and(|interval| interval.as_secs() >= 1)
+    };
+    let faults = [
+        (
+            "",
+            path.is_some() == url.is_some(),
+            "a project has either a `path` or a `url`",
+            "give exactly one of the two",
+        ),
+        (
+            "/path",
+            path.is_some_and(|path| !path.is_absolute() && !path.starts_with("~")),
+            "a project's path must be absolute",
+            "write it in full, or let `dorkos project add` do it",
+        ),
+        (
+            "/folder",
+            project
+                .folder
+                .as_ref()
+                .is_some_and(|folder| url.is_none() || leaves_repository(folder)),
+            "`folder` is a place inside the repository at `url`",
+            "write it from the top of the repository, such as `services/api`",
+        ),
+        (
+            "/interval",
+            project
+                .interval
+                .as_ref()
+                .is_some_and(|interval| url.is_none() || is_too_short(interval)),
+            "`interval` is how often `url` is fetched",
+            "write a second or more, such as `30s` or `5m`",
+        ),
+        (
+            "/requireSigned",
+            project.require_signed && project.followed().is_none(),
+            "only the commits of a followed ref can be required to be signed",
+            "add `ref`",
+        ),
+    ];
+    for (key, _, message, help) in faults.into_iter().filter(|(_, is_fault, ..)| *is_fault) {
+        doc.error(At::Value(&format!("{pointer}{key}")), "invalid-value", message).help(help);
+    }
+    if project.trust && project.trusted_branch.is_none() && project.followed().is_none() {
+        doc.warning(
+            At::Key(&format!("{pointer}/trust")),
+            "no-effect",
+            "`trust` names no branch, so it approves nothing",
+        )
+        .help("add `trustedBranch`, or run `dorkos project add --trust` on that branch");
+    }
+}
+
 pub fn read(doc: &mut Document<'_>) -> Option<Config> {
     let config: Config = doc.read_json(&SCHEMA, &[])?;
     doc.report_unused(UNUSED, &DEFAULTS);
     for (index, project) in config.projects.iter().enumerate() {
-        if !project.path.is_absolute() && !project.path.starts_with("~") {
-            doc.error(
-                At::Value(&format!("/projects/{index}/path")),
-                "invalid-value",
-                "a project's path must be absolute",
-            )
-            .help("write it in full, or let `dorkos project add` do it");
-        }
-        if project.trust && project.trusted_branch.is_none() {
-            doc.warning(
-                At::Key(&format!("/projects/{index}/trust")),
-                "no-effect",
-                "`trust` names no branch, so it approves nothing",
-            )
-            .help("add `trustedBranch`, or run `dorkos project add --trust` on that branch");
-        }
+        check_project(doc, &format!("/projects/{index}"), project);
     }
     let claude = &config.runtimes.claude_code;
     let accounts = claude

@@ -1,20 +1,22 @@
 //! Setting a folder up as a project, and the list of projects that the daemon watches.
 
+mod registry;
+pub mod remote;
+
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail};
-use serde_json::{Value, json};
+pub use registry::{Terms, add, find, pin, remove};
 
 use crate::context::{Context, Home};
-use crate::diagnostic::refuse;
-use crate::policy::{Actor, Operation, config};
+
 use crate::settings::Environment;
 use crate::source::files::{self, Mode};
-use crate::source::git::Checkout;
+
 use crate::source::{Scope, layout, state_folder};
 use crate::spec::agent;
-use crate::spec::config::ProjectEntry;
+
 use crate::{harness, text};
 
 /// The home folder, the registered projects and `others`.
@@ -86,87 +88,4 @@ pub fn init(ctx: &Context, folder: &Path) -> Result<(Scope, Vec<PathBuf>)> {
     }
     created.extend(harness::create_manifest(&project)?.then(|| project.path(layout::MANIFEST)));
     Ok((project, created))
-}
-
-/// Registers a project, or changes whether it is trusted. Trust covers the branch that is checked out now.
-pub fn add(
-    ctx: &Context,
-    actor: Actor,
-    folder: &Path,
-    trust: Option<bool>,
-) -> Result<ProjectEntry> {
-    actor.require(Operation::ChooseProjects)?;
-    let project = scope_at(ctx, folder)?;
-    if !project.is_present() {
-        bail!(
-            "{} has no .dork or .agents folder; run `dorkos init` there",
-            project.root().display()
-        );
-    }
-    let registered = ctx.settings.projects().find(|(scope, _)| *scope == project);
-    if let (Some((_, entry)), None) = (registered, trust) {
-        return Ok(entry.clone());
-    }
-    let trust = trust == Some(true);
-    let branch = || {
-        Checkout::of(project.root())?
-            .and_then(|checkout| checkout.branch)
-            .context("trust covers one git branch, and none is checked out there")
-    };
-    let entry = ProjectEntry {
-        path: project.root().into(),
-        trust,
-        trusted_branch: trust.then(branch).transpose()?,
-    };
-    if ctx.settings.projects().all(|(scope, listed)| {
-        scope != project || (listed.trust, &listed.trusted_branch) != (trust, &entry.trusted_branch)
-    }) {
-        config::change(
-            ctx,
-            actor,
-            ["projects", &format!("registered {}", json!(entry))],
-            |file| {
-                file.remove_items(&["projects"], |listed| {
-                    is_entry_for(ctx, listed, project.root())
-                });
-                file.push(&["projects"], &json!(entry))
-            },
-        )?;
-    }
-    Ok(entry)
-}
-
-/// Unregisters the project with this path or name. Its files stay as they are.
-pub fn remove(ctx: &Context, actor: Actor, path_or_name: &Path) -> Result<PathBuf> {
-    actor.require(Operation::ChooseProjects)?;
-    ctx.settings.require_valid()?;
-    let by_path = files::resolve(&std::path::absolute(path_or_name)?);
-    let registered: BTreeSet<_> = ctx.settings.projects().map(|(scope, _)| scope).collect();
-    let by_name: Vec<_> =
-        registered.iter().filter(|scope| Path::new(scope.name()) == path_or_name).collect();
-    let root = match by_name[..] {
-        _ if registered.contains(&Scope::project(&by_path)) => by_path,
-        [only] => only.root().to_owned(),
-        [] => refuse!(
-            "{} is not a registered project; see `dorkos project list`",
-            path_or_name.display()
-        ),
-        _ => refuse!("several projects are called {}; give the path", path_or_name.display()),
-    };
-    config::change(
-        ctx,
-        actor,
-        ["projects", &format!("unregistered {}", root.display())],
-        |file| {
-            file.remove_items(&["projects"], |listed| is_entry_for(ctx, listed, &root));
-            Ok(())
-        },
-    )?;
-    Ok(root)
-}
-
-fn is_entry_for(ctx: &Context, entry: &Value, root: &Path) -> bool {
-    entry["path"]
-        .as_str()
-        .is_some_and(|path| files::resolve(&ctx.env().expand(Path::new(path))) == root)
 }
