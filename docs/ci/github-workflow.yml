@@ -1,4 +1,5 @@
 # Copy to .github/workflows/dorkos.yml, and set the repository variable DORKOS_GIT to where dorkos is cloned from.
+# For a project in a subfolder, add `--dir FOLDER` to both dorkos commands.
 name: dorkos
 on: pull_request
 permissions:
