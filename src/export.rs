@@ -100,15 +100,7 @@ struct Source {
 }
 
 fn repository(checkout: &Checkout, options: &Options) -> Result<String> {
-    let origin = || {
-        Some(
-            String::from_utf8_lossy(
-                checkout.repository().ok()?.find_remote("origin").ok()?.url_bytes(),
-            )
-            .into_owned(),
-        )
-    };
-    let url = options.repo.clone().or_else(origin).context(
+    let url = options.repo.clone().or_else(|| checkout.origin()).context(
         "the repository has no remote `origin`; say where the cluster clones from with --repo",
     )?;
     ensure!(

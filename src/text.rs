@@ -53,6 +53,14 @@ pub fn diff(before: &str, after: &str) -> String {
     diff.unified_diff().missing_newline_hint(false).to_string()
 }
 
+/// For noticing a change, quickly. It may differ between versions of dorkos, so nothing may depend on it for long.
+pub fn fingerprint(content: impl std::hash::Hash) -> u64 {
+    std::hash::BuildHasher::hash_one(
+        &std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::default(),
+        content,
+    )
+}
+
 /// The SHA-256 of some content, in hex.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Digest(pub String);

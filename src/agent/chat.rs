@@ -173,6 +173,7 @@ impl<'a> Chat<'a> {
                     system_prompt,
                     servers: persona.servers(ctx)?,
                     attended: true,
+                    transcript: ctx.home.root().join(format!("chats/{}", self.id)),
                     committer: None,
                     resume: self.record.last_turn.clone(),
                     token: self.token.clone(),

@@ -138,7 +138,7 @@ pub(super) enum Command {
     /// Make, run and inspect scheduled tasks
     #[command(subcommand)]
     Task(task::Command),
-    /// Put agents on a backlog
+    /// Have agents carry a backlog's items to a reviewed merge
     #[command(subcommand)]
     Flow(flow::Command),
     /// Choose the projects that the daemon watches

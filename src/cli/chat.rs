@@ -11,8 +11,8 @@ use clap::Args;
 use super::output::{self, BAD, DIM, Output, WAITING, plain};
 use super::{Exit, Session, agent, transcript::Transcript};
 use crate::agent::chat::{self, Chat};
-use crate::runtime::event::{Action, Event, Usage};
-use crate::runtime::{Ending, Host};
+use crate::runtime::event::{Action, Event};
+use crate::runtime::{Details, Ending, Host};
 use crate::spec::agent::{Effort, RuntimeId};
 use crate::spec::config::TrustStop;
 use crate::spec::schema::switch;
@@ -82,7 +82,7 @@ impl Host for Terminal<'_> {
         self.read("[y/N] ", || {}).is_some_and(|answer| switch(&answer) == Some(true))
     }
 
-    fn should_stop(&mut self, _: &Usage) -> Option<()> {
+    fn should_stop(&mut self, _: &Details) -> Option<()> {
         self.interrupted.load(Ordering::Relaxed).then_some(())
     }
 }

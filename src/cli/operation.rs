@@ -101,10 +101,16 @@ pub(super) fn of(command: Option<&Command>) -> Operation {
             task::Command::Resume { .. } => ResumeTask,
         },
         Command::Flow(command) => match command {
-            flow::Command::Init => SetUp,
-            flow::Command::Next => Read,
+            flow::Command::Init { .. } => SetUp,
+            flow::Command::Next { .. } | flow::Command::Status => Read,
             flow::Command::Tick => RunTask,
-            flow::Command::Release { .. } => ChangeBacklog,
+            flow::Command::Pause => StopTask,
+            flow::Command::Resume => ResumeTask,
+            flow::Command::Reply { .. } | flow::Command::Approve { .. } => ClearGate,
+            flow::Command::Add(_)
+            | flow::Command::Release { .. }
+            | flow::Command::Start { .. }
+            | flow::Command::Report(_) => ChangeBacklog,
         },
         Command::Project(command) => match command {
             project::Command::List => Read,

@@ -182,6 +182,7 @@ impl Daemon {
             }
             if next_heartbeat <= Instant::now() {
                 self.scopes.look_for_returns();
+                self.scopes.queue_due_loops(&self.ctx, &self.store);
                 self.fetcher.start_due(&self.ctx, &self.events);
                 next_heartbeat = Instant::now() + HEARTBEAT;
             }

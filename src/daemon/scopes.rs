@@ -13,6 +13,7 @@ use super::queue::{Queue, Work};
 use super::watcher::{self, Watcher};
 use crate::context::Context;
 use crate::diagnostic::Diagnostic;
+use crate::flow::clock::Seat;
 use crate::policy::View;
 use crate::reconcile::{Pass, Report};
 use crate::report::Kind;
@@ -32,6 +33,8 @@ struct Watched {
     told: HashSet<PathBuf>,
     /// The branches as they last stood, so that a full pass is not taken for a commit.
     tips: Option<commits::Tips>,
+    /// Set while flow's loops are on and keep their own time.
+    seat: Option<Seat>,
 }
 
 pub(super) struct Scopes {
@@ -94,6 +97,7 @@ impl Scopes {
                     tasks: HashSet::new(),
                     told: HashSet::new(),
                     tips: None,
+                    seat: None,
                 }
             });
         }
@@ -125,6 +129,18 @@ impl Scopes {
 
     pub(super) fn look_at_refs(&mut self, scope: &Scope) {
         self.changed.entry(scope, Instant::now()).head = true;
+    }
+
+    pub(super) fn queue_due_loops(&mut self, ctx: &Context, store: &Store) {
+        for (scope, seat) in self
+            .watched
+            .iter_mut()
+            .filter_map(|(scope, watched)| Some((scope, watched.seat.as_mut()?)))
+        {
+            if let Err(error) = seat.queue_if_due(store, scope, ctx.now()) {
+                error!("cannot start flow's loops in {}: {error:#}", scope.root().display());
+            }
+        }
     }
 
     /// Starts the `on: commit` tasks of the scopes whose refs have come to rest.
@@ -315,6 +331,15 @@ impl Watched {
     ) -> Result<Report> {
         let pass = Pass::plan_unless(ctx, store, &self.view, paths, is_unfinished)?;
         let pass = if ctx.config().harness.auto_sync { pass } else { pass.without_projections() };
+        if let Some(task) = pass.schedule.flow_task() {
+            let queued_at =
+                self.seat.as_ref().map_or(jiff::Timestamp::UNIX_EPOCH, |seat| seat.queued_at);
+            self.seat = task
+                .dials
+                .clone()
+                .filter(|_| task.has_own_clock() && task.state == crate::report::State::Active)
+                .map(|config| Seat { config, queued_at });
+        }
         let applied = pass.apply(ctx, store)?;
         for arming in applied.armings {
             self.tasks.insert(arming.id());

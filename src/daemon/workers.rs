@@ -75,18 +75,26 @@ impl Workers {
     fn spawn(&mut self, ctx: Context, started: Started) -> Result<()> {
         let (id, is_flow, stop) = (started.run.id, started.run.is_flow(), Arc::clone(&self.stop));
         let name = format!("{}: run {id} of {}", started.run.scope(&ctx).name(), started.run.task);
+        // Flow's loops look every minute, and log for themselves what they do.
+        let is_routine = started.run.trigger == runs::Trigger::Loop;
         let farewell = Farewell(self.events.clone(), id);
         let thread = thread::Builder::new().spawn(move || {
             let _farewell = farewell;
-            info!("{name} started");
+            if is_routine {
+                tracing::debug!("{name} started")
+            } else {
+                info!("{name} started")
+            }
             match Store::open(&ctx).and_then(|store| {
                 reconcile::perform(
                     &ctx,
                     &store,
                     started,
                     &Owner { stop: &stop, observe: &|_| {}, vouched: &[] },
+                    None,
                 )
             }) {
+                Ok(Outcome { status: Status::Completed | Status::Skipped, .. }) if is_routine => {}
                 Ok(Outcome {
                     status: status @ (Status::Completed | Status::Skipped),
                     reason,

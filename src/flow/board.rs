@@ -1,63 +1,57 @@
-//! The backlog as dispatch sees it: the tracker's items with our claims laid over them.
+//! The backlog as the loops see it: the tracker's items, with our records laid over them.
 
-use anyhow::{Result, bail};
+use std::collections::BTreeMap;
 
-use super::dispatch::{self, CLAIMED, Ranking, WorkItem};
-use super::{claims, tracker};
-use crate::diagnostic::{Diagnostic, Invalid};
-use crate::source::{Desired, Scope, Want};
-use crate::spec::FileKind;
-use crate::spec::flow::FlowConfig;
+use anyhow::Result;
+
+use super::decide::dispatch::{self, CLAIMED, Ranking, WorkItem};
+use super::record::{Phase, Record};
+use super::{Desk, Stage};
+use crate::spec::flow::{FlowConfig, TrackerKind};
 use crate::spec::item::WorkState;
-use crate::store::Store;
-
-/// The files that flow reads.
-pub fn wants(kind: FileKind) -> Want {
-    Want::content_if(matches!(
-        kind,
-        FileKind::FlowConfig | FileKind::FlowItem | FileKind::FlowProject
-    ))
-}
 
 pub struct Board {
-    pub config: FlowConfig,
     pub items: Vec<WorkItem>,
-    /// The errors of items and projects that were passed over.
-    pub faults: Vec<Diagnostic>,
+    pub(super) records: BTreeMap<String, Record>,
 }
 
 impl Board {
-    pub fn load(store: &Store, project: &Scope) -> Result<Self> {
-        let desired = Desired::load(project, wants);
-        let mut config = desired.flow_config()?;
-        if config.tracker != "files" {
-            bail!(
-                "this version has no `{}` tracker; set `tracker` to `files` in flow's config.json",
-                config.tracker
-            );
-        }
-        // A tracker that cannot be read is an error, never an empty queue.
-        if let Some((_, fault)) = desired.unreadable().next() {
-            return Err(Invalid(vec![fault.clone()]).into());
-        }
-        if config.identity.agent == "auto" {
-            config.identity.agent = "agent".into();
-        }
-        let (mut items, claims) = (tracker::items(&desired), claims::all(store, project)?);
-        for item in
-            items.iter_mut().filter(|item| item.state.is_open() && claims.contains_key(&item.id))
-        {
-            item.state = WorkState::Started;
-            item.labels.push(CLAIMED.into());
-        }
-        Ok(Self {
-            config,
-            items,
-            faults: desired.diagnostics().into_iter().filter(Diagnostic::is_error).collect(),
-        })
+    pub fn load(desk: &Desk<'_>) -> Result<Self> {
+        let items = desk.tracker.items()?;
+        let mut board = Self { items, records: BTreeMap::new() };
+        board.refresh(desk)?;
+        Ok(board)
     }
 
-    pub fn ranking(&self) -> Ranking {
-        dispatch::rank(&self.items, &self.config)
+    /// Takes in what has been saved since.
+    pub(super) fn refresh(&mut self, desk: &Desk<'_>) -> Result<()> {
+        self.records = Record::all(desk.store, desk.view.scope())?;
+        for item in self.items.iter_mut().filter(|item| item.state.is_open()) {
+            // Elsewhere, an item that is open again after its merge was reopened by someone.
+            let holds = |record: &&Record| {
+                record.phase.is_held()
+                    || (record.phase == Phase::Done && desk.config.tracker == TrackerKind::Files)
+            };
+            let Some(record) = self.records.get(&item.id).filter(holds) else { continue };
+            item.held = Some(record.standing());
+            item.labels.retain(|label| label != CLAIMED);
+            if record.phase.is_in_flight() && record.stage != Stage::Triage {
+                item.state = WorkState::Started;
+                item.labels.push(CLAIMED.into());
+            }
+        }
+        Ok(())
+    }
+
+    pub fn ranking(&self, config: &FlowConfig) -> Ranking {
+        dispatch::rank(&self.items, config)
+    }
+
+    pub(super) fn item(&self, id: &str) -> Option<&WorkItem> {
+        self.items.iter().find(|item| item.id == id)
+    }
+
+    pub(super) fn records_where(&self, wanted: impl Fn(&Record) -> bool) -> Vec<Record> {
+        self.records.values().filter(|record| wanted(record)).cloned().collect()
     }
 }

@@ -73,7 +73,7 @@ pub const SETUP: &[&str] = &[
 /// What an agent may write in a `.dork`.
 const OPEN_TO_AGENTS: [&str; 2] = [".dork/memory.md", ".dork/.temp"];
 /// Trust approves whatever these say, so there they are setup files too.
-const SETUP_IF_TRUSTED: [&str; 2] = [layout::SKILLS, "WORKFLOW.md"];
+const SETUP_IF_TRUSTED: [&str; 2] = [layout::SKILLS, layout::WORKFLOW];
 /// The files that move with a CLI's account folder.
 const IN_ACCOUNT: [(&str, &str); 4] = [
     ("CLAUDE_CONFIG_DIR", "settings.json"),

@@ -51,7 +51,8 @@ const TEMPLATE_ENDINGS: [&str; 10] = [
 /// In the home folder.
 const OURS: [&str; 7] = [".env", "api-key", "secrets", "mcp", "relay", "backups", "state.db"];
 /// Names that are a secret's only if such a file is there, and in some cases only if it holds this.
-const BY_CONTENT: [(&str, &str); 5] = [
+const BY_CONTENT: [(&str, &str); 6] = [
+    ("/config.local.json", "trackerToken"),
     (".env", ""),
     (".envrc", ""),
     (".pem", "PRIVATE KEY"),

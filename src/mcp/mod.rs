@@ -58,7 +58,13 @@ impl ServerHandler for Tools {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(TOOLS.iter().map(describe).collect()))
+        let is_in_stage = self.caller().is_ok_and(|caller| {
+            crate::flow::tools::is_in_stage(caller.ctx, &caller.store, &caller.scope)
+        });
+        let offered = TOOLS
+            .iter()
+            .filter(|tool| is_in_stage || tool.operation != policy::Operation::ReportStage);
+        Ok(ListToolsResult::with_all_items(offered.map(describe).collect()))
     }
 
     async fn call_tool(

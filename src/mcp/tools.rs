@@ -9,6 +9,8 @@ use serde_json::{Value, json};
 
 use crate::agent::memory;
 use crate::context::Context;
+use crate::flow::signals::{Report, Subtask};
+use crate::flow::tools::{self as flow, Doubt};
 use crate::policy::{self, Actor, Operation, View};
 use crate::schedule::{self, Draft};
 use crate::settings::edit::Key;
@@ -34,6 +36,14 @@ pub struct Tool {
     pub(super) call: fn(&Caller<'_>, Value) -> Result<String>,
 }
 
+/// Not every model follows a `$ref`.
+fn inline_schema<T: JsonSchema>() -> schemars::Schema {
+    schemars::generate::SchemaSettings::default()
+        .with(|settings| settings.inline_subschemas = true)
+        .into_generator()
+        .into_root_schema_for::<T>()
+}
+
 /// `name: Operation, Input, "description"`, where `name` is a function of the caller and the input.
 macro_rules! tools {
     ($( $name:ident: $operation:ident, $input:ty, $description:literal; )*) => {
@@ -41,7 +51,7 @@ macro_rules! tools {
             name: stringify!($name),
             description: $description,
             operation: Operation::$operation,
-            schema: || schemars::schema_for!($input),
+            schema: inline_schema::<$input>,
             call: |caller, input| $name(caller, <$input>::deserialize(input)?),
         } ),*];
     };
@@ -52,6 +62,9 @@ tools! {
     memory_remove: Remember, OldNote, "Remove one of your notes that no longer holds.";
     task_list: Read, Nothing, "List this project's scheduled tasks, with their state.";
     task_propose: ProposeTask, Proposal, "Propose a scheduled task. It does not run until the person approves it.";
+    flow_report: ReportStage, Report, "End your stage, and say what it came to.";
+    flow_ask: ReportStage, Doubt, "Call this before a choice that nothing settles. It says whether to go on, or to stop for the person's answer.";
+    flow_subtask: ReportStage, Subtask, "In the decompose stage, give one step of the plan.";
     config_get: Read, Nothing, "Read the settings of dorkos, with secrets masked.";
     config_set: ChangeOrdinarySetting, Setting, "Change an ordinary setting of dorkos. Those that bear on safety or spending are the person's alone.";
 }
@@ -116,6 +129,18 @@ fn task_propose(
         task.name(),
         task.schedule_in_words()
     ))
+}
+
+fn flow_report(Caller { ctx, store, scope, .. }: &Caller<'_>, input: Report) -> Result<String> {
+    flow::report(ctx, store, scope, input).map(Into::into)
+}
+
+fn flow_ask(Caller { ctx, store, scope, .. }: &Caller<'_>, input: Doubt) -> Result<String> {
+    flow::ask(ctx, store, scope, input).map(Into::into)
+}
+
+fn flow_subtask(Caller { ctx, store, scope, .. }: &Caller<'_>, input: Subtask) -> Result<String> {
+    flow::subtask(ctx, store, scope, input).map(Into::into)
 }
 
 fn config_get(caller: &Caller<'_>, _: Nothing) -> Result<String> {

@@ -34,7 +34,10 @@ impl Identity {
             .map(drop)
     }
 
+    /// With those of its helpers, which add `.N` to it.
     pub fn retire(store: &Store, token: &str) -> Result<()> {
-        store.change("DELETE FROM identities WHERE token = ?", [token]).map(drop)
+        store
+            .change("DELETE FROM identities WHERE token = ?1 OR token LIKE ?1 || '.%'", [token])
+            .map(drop)
     }
 }

@@ -57,7 +57,8 @@ operations! {
         ProposeTask = "propose a task",
         RunTask = "run a task",
         StopTask = "cancel or pause a task",
-        ChangeBacklog = "change the backlog",
+        ReportStage = "report on a stage of flow",
+ChangeBacklog = "change the backlog",
     }
     AgentsAsk {
         ChangePlugins = "install, update or uninstall a plugin",
@@ -65,7 +66,8 @@ operations! {
     }
     Person {
         Decide = "approve or deny",
-        Vouch = "vouch for a task",
+        ClearGate = "answer for the person, or approve an item's plan or work",
+Vouch = "vouch for a task",
         ResumeTask = "resume or run a paused task",
         ChangeProtectedSetting = "change an operator-only setting",
         AcknowledgeAutonomy = "acknowledge Full autonomy",

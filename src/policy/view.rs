@@ -123,6 +123,11 @@ impl View {
         self.followed.as_ref().map_or(&self.desired, |followed| &followed.desired)
     }
 
+    /// `config.local.json` is never committed, so it is always the working tree's.
+    pub fn flow_config(&self) -> Result<crate::spec::flow::FlowConfig, crate::diagnostic::Invalid> {
+        self.declared().flow_config(&self.desired)
+    }
+
     pub fn scope(&self) -> &Scope {
         &self.desired.scope
     }

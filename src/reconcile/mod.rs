@@ -18,8 +18,19 @@ use crate::schedule::{Outcome, Owner, Started};
 use crate::store::Store;
 
 /// Carries a run through to its recorded result: a tick for flow's task, an agent for any other.
-pub fn perform(ctx: &Context, store: &Store, run: Started, owner: &Owner<'_>) -> Result<Outcome> {
-    run.perform(ctx, store, owner, |job| {
-        if job.task.is_flow() { flow::tick(job) } else { job.run_prompt() }
+/// `only` keeps a tick to the review gate of one item.
+pub fn perform(
+    ctx: &Context,
+    store: &Store,
+    run: Started,
+    owner: &Owner<'_>,
+    only: Option<&str>,
+) -> Result<Outcome> {
+    run.perform(ctx, store, owner, |hand| {
+        if hand.job.task.is_flow() {
+            flow::tick(hand, only)
+        } else {
+            crate::schedule::run_prompt(hand)
+        }
     })
 }

@@ -133,7 +133,7 @@ impl<'a> Pass<'a> {
             crate::notice::tell(ctx, &title, first.reason.as_deref().unwrap_or_default());
         }
         let armings = self.schedule.apply(store, view)?;
-        self.flow.apply(store)?;
+        self.flow.apply(ctx, store)?;
         if !self.is_unfinished || view.followed.is_some() {
             history::record(ctx, store, view, &report.changes)?;
         }

@@ -216,7 +216,7 @@ pub(super) fn identify(path: &RelPath, file: &File) -> Option<(Kind, String)> {
         FileKind::PluginManifest => (Kind::Plugin, layout::package_of(path)?),
         FileKind::PluginHooks => if_broken(Kind::Plugin)?,
         FileKind::Extension => (Kind::Extension, layout::skill_name(path)),
-        FileKind::FlowConfig => (Kind::Flow, path.name()),
+        FileKind::FlowConfig | FileKind::Workflow => (Kind::Flow, path.name()),
         FileKind::FlowProject => if_broken(Kind::Flow)?,
         FileKind::Misplaced => return None,
         FileKind::FlowItem => (Kind::Item, path.stem()),

@@ -33,6 +33,31 @@ impl<'a> Workspace<'a> {
         Ok(Self { ctx, store, scopes, current })
     }
 
+    /// The project whose worktree `found` is, if it is one of ours, and otherwise `found` itself.
+    pub fn project_of(&self, found: &Scope) -> Scope {
+        let holds = |project: &&Scope| {
+            found.root().starts_with(schedule::Worktree::shelf(self.ctx, project))
+        };
+        let in_git = || {
+            let checkout = crate::source::git::Checkout::of(found.root()).ok()??;
+            Some(Scope::project(
+                &checkout
+                    .common_dir
+                    .parent()?
+                    .iter()
+                    .chain(found.root().strip_prefix(&checkout.top).ok()?)
+                    .collect::<std::path::PathBuf>(),
+            ))
+        };
+        let is_ours = found.root().starts_with(self.ctx.home.root().join("workspaces"));
+        self.scopes
+            .iter()
+            .cloned()
+            .chain(is_ours.then(in_git).flatten())
+            .find(|project| holds(&project))
+            .unwrap_or(found.clone())
+    }
+
     pub fn views(&self, want: fn(FileKind) -> Want) -> impl Iterator<Item = Result<View>> {
         self.scopes.iter().map(move |scope| View::load(self.ctx, &self.store, scope, want))
     }

@@ -51,6 +51,10 @@ impl Access {
         }
     }
 
+    pub fn reading_only(self) -> Self {
+        Self { disallowed_tools: self.disallowed_tools, ..Self::for_chat(TrustStop::Ask) }
+    }
+
     pub(super) fn edits_freely(&self) -> bool {
         self.mode >= PermissionMode::AcceptEdits
     }

@@ -155,7 +155,7 @@ impl Protocol for Acp {
                 events.push(Event::Used(Usage {
                     input_tokens: number(&usage["inputTokens"]),
                     output_tokens: number(&usage["outputTokens"]),
-                    cost_usd: None,
+                    ..Usage::default()
                 }));
                 events.push(Event::Finished { failure: None });
             }

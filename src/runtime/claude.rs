@@ -72,7 +72,12 @@ fn usage_in(usage: &Value) -> Usage {
         .iter()
         .map(|key| number(&usage[key]))
         .sum();
-    Usage { input_tokens: input, output_tokens: number(&usage["output_tokens"]), cost_usd: None }
+    Usage {
+        input_tokens: input,
+        cached_tokens: number(&usage["cache_read_input_tokens"]),
+        output_tokens: number(&usage["output_tokens"]),
+        cost_usd: None,
+    }
 }
 
 impl Protocol for Claude {
@@ -178,9 +183,7 @@ impl Claude {
             && std::mem::replace(&mut self.last_message, string(&message["id"]))
                 != self.last_message
         {
-            let usage = usage_in(&message["usage"]);
-            self.used.input_tokens += usage.input_tokens;
-            self.used.output_tokens += usage.output_tokens;
+            self.used.add(&usage_in(&message["usage"]));
             events.push(Event::Used(self.used));
         }
     }
@@ -203,7 +206,12 @@ mod tests {
     #[test]
     fn a_resumed_turn_reports_its_own_cost() {
         let events = events(include_str!("../../tests/data/runtimes/claude-success.jsonl"), 0.0008);
-        let usage = Usage { input_tokens: 200, output_tokens: 40, cost_usd: Some(0.0008) };
+        let usage = Usage {
+            input_tokens: 200,
+            output_tokens: 40,
+            cached_tokens: 0,
+            cost_usd: Some(0.0008),
+        };
         assert_eq!(
             events[events.len() - 2..],
             [Event::Used(usage), Event::Finished { failure: None }]

@@ -301,6 +301,8 @@ impl Codex {
             ("thread/tokenUsage/updated", _) if self.has_turn(params) => {
                 // `total` is the thread's, also after a resume.
                 self.used.input_tokens += number(&params["tokenUsage"]["last"]["inputTokens"]);
+                self.used.cached_tokens +=
+                    number(&params["tokenUsage"]["last"]["cachedInputTokens"]);
                 self.used.output_tokens += number(&params["tokenUsage"]["last"]["outputTokens"]);
                 Some(Event::Used(self.used))
             }

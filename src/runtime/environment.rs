@@ -116,7 +116,8 @@ pub fn for_agent<'a>(
         } else {
             COMMON.iter().chain(switches(engine.runtime)).any(matches)
         };
-        is_chosen || named.iter().any(|listed| listed == name)
+        (is_chosen || named.iter().any(|listed| listed == name))
+            && name != crate::spec::flow::TOKEN_VARIABLE
     };
     let mut env: Environment = ctx.env().iter().filter(|(name, _)| is_passed(name)).collect();
     env.set("DORK_HOME", ctx.home.root().to_string_lossy());

@@ -106,6 +106,8 @@ impl fmt::Display for Action {
 pub struct Usage {
     /// Cached ones included.
     pub input_tokens: u64,
+    /// The part of the input that was read back from the cache.
+    pub cached_tokens: u64,
     pub output_tokens: u64,
     pub cost_usd: Option<f64>,
 }
@@ -113,6 +115,19 @@ pub struct Usage {
 impl Usage {
     pub fn tokens(&self) -> u64 {
         self.input_tokens + self.output_tokens
+    }
+
+    /// Each request reads the whole conversation again, so only these measure how much work was done.
+    pub fn fresh_tokens(&self) -> u64 {
+        self.tokens().saturating_sub(self.cached_tokens)
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.input_tokens += other.input_tokens;
+        self.cached_tokens += other.cached_tokens;
+        self.output_tokens += other.output_tokens;
+        self.cost_usd =
+            self.cost_usd.into_iter().chain(other.cost_usd).reduce(|sum, cost| sum + cost);
     }
 }
 
@@ -128,6 +143,8 @@ pub struct Failure {
 pub enum Cause {
     Login,
     Quota,
+    /// A service other than the model cannot be reached.
+    Outage,
     Other,
 }
 
@@ -158,14 +175,14 @@ impl Failure {
     }
 }
 
-pub(super) fn string(value: &Value) -> String {
+pub(crate) fn string(value: &Value) -> String {
     value.as_str().unwrap_or_default().to_owned()
 }
 
-pub(super) fn list(value: &Value) -> &[Value] {
+pub(crate) fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-pub(super) fn number(value: &Value) -> u64 {
+pub(crate) fn number(value: &Value) -> u64 {
     value.as_u64().unwrap_or_default()
 }

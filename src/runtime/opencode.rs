@@ -123,6 +123,7 @@ impl Protocol for OpenCode {
                 self.used.input_tokens += number(&tokens["input"])
                     + number(&tokens["cache"]["read"])
                     + number(&tokens["cache"]["write"]);
+                self.used.cached_tokens += number(&tokens["cache"]["read"]);
                 self.used.output_tokens += number(&tokens["output"]) + number(&tokens["reasoning"]);
                 self.used.cost_usd = Some(
                     self.used.cost_usd.unwrap_or_default()

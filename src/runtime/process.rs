@@ -125,7 +125,14 @@ impl Drop for Process {
 /// A process group would not do: agents run commands in sessions of their own, and after a crash
 /// a remembered group id may be someone else's.
 pub fn end_marked(token: &str) {
-    let marker = OsString::from(format!("{RUN_TOKEN}={token}"));
+    let marker = format!("{RUN_TOKEN}={token}");
+    // A run's helpers carry its token with `.N` after it.
+    let is_marker = |variable: &OsString| {
+        variable
+            .as_encoded_bytes()
+            .strip_prefix(marker.as_bytes())
+            .is_some_and(|rest| matches!(rest, [] | [b'.', ..]))
+    };
     let Ok(mut system) =
         System::new().inspect_err(|error| tracing::error!("cannot list processes: {error}"))
     else {
@@ -147,7 +154,7 @@ pub fn end_marked(token: &str) {
         let mut newcomers = Vec::new();
         while let Some(process) = alive().find(|process| {
             !tree.contains(&process.pid())
-                && (process.environ().contains(&marker)
+                && (process.environ().iter().any(is_marker)
                     || process.parent().is_some_and(|parent| tree.contains(&parent)))
         }) {
             tree.insert(process.pid());

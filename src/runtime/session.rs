@@ -42,8 +42,10 @@ pub struct Setup {
     pub resume: Option<Details>,
     /// Marks every process, and tells our tools who is calling.
     pub token: String,
-    /// A private folder for the transcript and whatever the CLI must be handed as a file.
+    /// A private folder for whatever the CLI must be handed as a file.
     pub records: PathBuf,
+    /// The folder of the transcript, which the agents of one run share.
+    pub transcript: PathBuf,
     /// The name that its commits are made under, if not the person's.
     pub committer: Option<String>,
 }
@@ -64,8 +66,11 @@ pub struct Details {
     pub session_cost_usd: Option<f64>,
     /// The system prompt that the conversation has had.
     pub prompt_digest: Option<Digest>,
-    /// The agent's last words.
+    /// The start of the agent's last words.
     pub summary: Option<String>,
+    /// The same in full, which only the transcript keeps.
+    #[serde(skip)]
+    pub last_words: String,
     /// The branch that holds its work.
     pub branch: Option<String>,
 }
@@ -85,7 +90,7 @@ pub trait Host {
     fn observe(&mut self, event: &Event);
     /// `why` is the guard's reason for asking.
     fn allows(&mut self, action: &Action, why: Option<&str>) -> bool;
-    fn should_stop(&mut self, used: &Usage) -> Option<Self::Stop>;
+    fn should_stop(&mut self, so_far: &Details) -> Option<Self::Stop>;
 }
 
 /// One CLI's way of talking, as JSON lines in and out.
@@ -196,8 +201,10 @@ impl Session {
             prompt_digest: Some(Digest::of(&setup.system_prompt)),
             ..Details::default()
         };
-        let transcript =
-            File::options().create(true).append(true).open(setup.records.join("events.jsonl"))?;
+        let transcript = File::options()
+            .create(true)
+            .append(true)
+            .open(setup.transcript.join("events.jsonl"))?;
         Ok(Self {
             process: Process::spawn(command, &setup.token)?,
             protocol,
@@ -268,7 +275,7 @@ impl Session {
                     Ending::Failed,
                 );
             }
-            if let Some(stop) = host.should_stop(&self.details.usage) {
+            if let Some(stop) = host.should_stop(&self.details) {
                 self.process.end();
                 break Ending::Stopped(stop);
             }
@@ -303,7 +310,10 @@ impl Session {
                 (details.session, details.model) =
                     (Some(session.clone()), model.clone().or(details.model.take()))
             }
-            Event::Text { text } => details.summary = Some(text::one_line(text, 500)),
+            Event::Text { text } => {
+                (details.summary, details.last_words) =
+                    (Some(text::one_line(text, 500)), text.clone())
+            }
             Event::Used(usage) => {
                 details.session_cost_usd = usage
                     .cost_usd

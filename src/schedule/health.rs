@@ -58,7 +58,7 @@ pub(super) fn conclude(ctx: &Context, store: &Store, run: &Run, outcome: &Outcom
     let news = store.atomically(|| {
         let earlier = runs::previous_ending(store, run.id)?;
         runs::finish(store, run.id, outcome, ctx.now())?;
-        if reason == runs::NOTHING_TO_DO {
+        if reason == runs::NOTHING_TO_DO || (run.is_flow() && outcome.status == Status::Completed) {
             store.change(&format!("UPDATE tasks SET failures = 0 WHERE {ITS_TASK}"), [run.id.0])?;
         }
         if outcome.status != Status::Failed {
@@ -72,7 +72,8 @@ pub(super) fn conclude(ctx: &Context, store: &Store, run: &Run, outcome: &Outcom
         let why = match outcome.cause {
             Some(Cause::Login) => "its login was rejected",
             Some(Cause::Quota) => "its quota is spent",
-            _ if failures >= Some(FAILURES_BEFORE_PAUSE) => "it failed three times in a row",
+            // An outage ends by itself, and costs nothing meanwhile.
+cause if cause != Some(Cause::Outage) && failures >= Some(FAILURES_BEFORE_PAUSE) => "it failed three times in a row",
             _ => return Ok((failures == Some(1)).then_some("failed")),
         };
         let sql = format!("UPDATE tasks SET paused = ?2 WHERE {ITS_TASK} AND paused IS NULL");

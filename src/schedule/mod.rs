@@ -1,5 +1,6 @@
 //! The schedule reconciler: turns tasks into slots, and slots into runs.
 
+mod agent;
 pub mod commits;
 mod create;
 mod health;
@@ -10,9 +11,10 @@ mod task;
 mod timetable;
 mod worktree;
 
+pub use agent::{Assignment, Hand};
 pub use create::{Draft, create};
 pub use health::{pause, resume};
-pub use job::{Job, Owner, Started, end_orphaned_runs};
+pub use job::{Job, Owner, Started, end_orphaned_runs, run_prompt};
 pub use plan::{Plan, one, request_run};
 pub use runs::Outcome;
 pub use task::{Task, TaskId, wants};

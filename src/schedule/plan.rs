@@ -59,7 +59,7 @@ impl Plan {
                 || agent_files
                     .iter()
                     .map(RelPath::as_str)
-                    .chain(layout::FLOW_CONFIG_FOLDERS)
+                    .chain(layout::FLOW_DIALS)
                     .any(|file| path.overlaps(file))
         };
         let paths = if paths.iter().any(affects_all) { RelPath::EVERYTHING } else { paths };
@@ -96,6 +96,11 @@ impl Plan {
             .filter(is_news)
             .map(|entry| &entry.task)
             .filter(|task| matches!(task.state, State::Invalid | State::PendingApproval))
+    }
+
+    /// Flow's task, if this plan covers it.
+    pub fn flow_task(&self) -> Option<&Task> {
+        self.entries.iter().map(|entry| &entry.task).find(|task| task.is_flow())
     }
 
     pub fn changes(&self) -> Vec<Change> {
@@ -178,6 +183,7 @@ impl Entry {
             undecided: false,
             runtime: None,
             is_full: false,
+            dials: None,
         };
         Self {
             task,
@@ -297,7 +303,7 @@ fn load_rows(store: &Store, scope: &Scope, under: &RelPath) -> Result<BTreeMap<R
 pub(super) fn files_behind(ctx: &Context, scope: &Scope, file: &RelPath) -> Vec<RelPath> {
     persona::files(ctx, scope)
         .into_iter()
-        .chain(layout::FLOW_CONFIG_FOLDERS.map(RelPath::new))
+        .chain(layout::FLOW_DIALS.map(RelPath::new))
         .chain([file.clone()])
         .collect()
 }

@@ -22,7 +22,7 @@ words! {
         Failed = "failed", Cancelled = "cancelled", Skipped = "skipped", Missed = "missed",
     }
 
-    Trigger { Schedule = "schedule", Manual = "manual", Commit = "commit" }
+    Trigger { Schedule = "schedule", Manual = "manual", Commit = "commit", Loop = "loop" }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -84,9 +84,32 @@ impl Outcome {
     pub fn new(status: Status, reason: impl Into<String>) -> Self {
         Self { status, reason: Some(reason.into()), cause: None, details: Details::default() }
     }
+
+    /// Takes in how another part of the same run ended. The worst status stands, and what was used adds up.
+    pub fn absorb(&mut self, other: Self) {
+        let gravity = |status| {
+            [Status::NeedsAttention, Status::Cancelled, Status::Failed]
+                .iter()
+                .position(|grave| *grave == status)
+        };
+        let mut usage = self.details.usage;
+        usage.add(&other.details.usage);
+        if other.details.runtime.is_some() {
+            self.details = other.details;
+        }
+        self.details.usage = usage;
+        self.status =
+            if gravity(other.status) > gravity(self.status) { other.status } else { self.status };
+        self.cause = self.cause.or(other.cause);
+        self.reason =
+            self.reason.take().into_iter().chain(other.reason).reduce(|all, more| {
+                if all.contains(&more) { all } else { format!("{all}; {more}") }
+            });
+    }
 }
 
-pub(super) const CANCELLED: &str = "it was cancelled";
+pub const STOPPED: &str = "dorkos was stopped";
+pub const CANCELLED: &str = "it was cancelled";
 
 pub(super) const NOTHING_TO_DO: &str = "its `when` check found nothing to do";
 
@@ -177,6 +200,17 @@ pub(super) fn queue(
     let sql = "INSERT OR IGNORE INTO runs (task, status, trigger, scheduled_for) VALUES (?, 'queued', ?, ?)";
     let inserted = store.change(sql, params![task.0, trigger.as_str(), slot.map(Millis)])?;
     Ok((inserted == 1).then(|| RunId(store.last_insert_rowid())))
+}
+
+/// Queues a tick for flow's loops, if its task is live and has no open run.
+pub fn queue_loops(store: &Store, project: &Scope) -> Result<bool> {
+    let sql = "INSERT OR IGNORE INTO runs (task, status, trigger) SELECT id, 'queued', 'loop' FROM tasks WHERE scope = ? AND file = ? AND state = 'active'";
+    Ok(store.change(sql, params![project.key(), layout::FLOW_TASK])? == 1)
+}
+
+pub(super) fn discard(store: &Store, id: RunId) -> Result<()> {
+    store.change("UPDATE tasks SET failures = 0 WHERE failures > 0 AND id = (SELECT task FROM runs WHERE id = ?)", [id.0])?;
+    store.change("DELETE FROM runs WHERE id = ?", [id.0]).map(drop)
 }
 
 /// Records a slot that gets no run.
@@ -288,7 +322,7 @@ fn prune_task(ctx: &Context, store: &Store, task: TaskId) -> Result<()> {
 }
 
 /// Whether a living process holds the lock on the run's folder.
-pub(super) fn has_owner(ctx: &Context, run: RunId) -> bool {
+pub fn has_owner(ctx: &Context, run: RunId) -> bool {
     std::fs::File::open(ctx.home.root().join(run.folder()))
         .is_ok_and(|lock| lock.try_lock_shared().is_err())
 }

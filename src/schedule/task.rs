@@ -18,6 +18,7 @@ use crate::source::{RelPath, Scope, Tree, Want, files, layout};
 use crate::spec::agent::RuntimeId;
 use crate::spec::cadence::{self, Cadence};
 use crate::spec::document::Document;
+use crate::spec::flow::{FlowConfig, Seat};
 use crate::spec::skill::{self, FullSkill, Place};
 use crate::spec::task::{TaskSpec, Workspace};
 use crate::spec::{FileKind, Spec};
@@ -29,7 +30,8 @@ pub struct TaskId(pub(super) i64);
 
 /// The files that decide where tasks stand.
 pub fn wants(kind: FileKind) -> Want {
-    if matches!(kind, FileKind::Skill | FileKind::Task | FileKind::FlowConfig) {
+    if matches!(kind, FileKind::Skill | FileKind::Task | FileKind::FlowConfig | FileKind::Workflow)
+    {
         Want::Content
     } else {
         persona::wants(kind)
@@ -54,6 +56,8 @@ pub struct Task {
     pub runtime: Option<RuntimeId>,
     /// Whether the person has granted this version the never-ask level that it asks for.
     pub is_full: bool,
+    /// For flow's task, its dials.
+    pub dials: Option<Arc<FlowConfig>>,
 }
 
 impl Task {
@@ -86,12 +90,17 @@ impl Task {
         self.file.as_str() == layout::FLOW_TASK
     }
 
+    /// Whether it is flow's, with loops that keep their own time instead of its cron's.
+    pub fn has_own_clock(&self) -> bool {
+        self.dials.as_ref().is_some_and(|dials| dials.autonomy.seat == Seat::Daemon)
+    }
+
     pub fn cadence(&self) -> Option<Cadence> {
-        self.spec.as_ref()?.cadence()
+        self.spec.as_ref().filter(|_| !self.has_own_clock())?.cadence()
     }
 
     pub fn cron(&self) -> Option<&str> {
-        Some(self.spec.as_ref()?.cron.as_ref()?.as_str())
+        Some(self.spec.as_ref().filter(|_| !self.has_own_clock())?.cron.as_ref()?.as_str())
     }
 
     pub fn timezone(&self) -> Option<&str> {
@@ -99,7 +108,16 @@ impl Task {
     }
 
     pub fn schedule_in_words(&self) -> String {
-        self.spec.as_ref().map(|spec| spec.in_words()).unwrap_or_default()
+        self.spec
+            .as_ref()
+            .map(|spec| {
+                if self.has_own_clock() {
+                    "Each loop on its own interval".into()
+                } else {
+                    spec.in_words()
+                }
+            })
+            .unwrap_or_default()
     }
 
     pub fn resource(&self) -> Resource {
@@ -119,7 +137,10 @@ impl Task {
         } else {
             Place::Skills
         };
-        Ok(Document::load(&path, &text, |doc| skill::read_full(doc, place)).into_result()?)
+        let mut full =
+            Document::load(&path, &text, |doc| skill::read_full(doc, place)).into_result()?;
+        full.approved_text.extend(self.dials.as_ref().and_then(|dials| dials.approved_text()));
+        Ok(full)
     }
 
     /// What approving the task, as its file now stands, would allow.
@@ -141,7 +162,15 @@ impl Task {
         summary.extend(
             (spec.workspace == Workspace::Worktree).then(|| "works on a branch of its own".into()),
         );
-        summary.extend(self.is_flow().then(|| "each tick starts an agent on a ready item".into()));
+        summary.extend(
+            self.is_flow().then(|| "each tick starts agents on the tracker's items".into()),
+        );
+        let check = self.dials.as_ref().and_then(|dials| dials.ci.command.as_ref());
+        summary.extend(
+            check.map(|check| {
+                format!("checks their work with `{check}`, as you, outside any sandbox")
+            }),
+        );
         summary.extend(
             (!spec.enabled)
                 .then(|| "switched off for now, and switching it on will not ask again".into()),
@@ -221,7 +250,17 @@ impl<'a> Judge<'a> {
             undecided: false,
             runtime: None,
             is_full: false,
+            dials: None,
         };
+        task.dials = task.is_flow().then(|| self.view.flow_config().ok().map(Arc::new)).flatten();
+        if let Some((spec, full)) =
+            task.spec.as_deref().zip(task.dials.as_ref().and_then(|_| task.read().ok()))
+        {
+            task.spec = Some(
+                TaskSpec { digest: crate::text::Digest::of(full.approved_text), ..spec.clone() }
+                    .into(),
+            );
+        }
         let Some(spec) = task.spec.clone() else {
             task.reason = file.loaded.fault();
             task.obstacle = task.reason.clone();
@@ -298,7 +337,6 @@ impl<'a> Judge<'a> {
         };
         let dials_fault = || {
             self.view
-                .declared()
                 .flow_config()
                 .err()
                 .map(|invalid| format!("flow's dials do not load: {invalid}"))

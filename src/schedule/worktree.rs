@@ -17,37 +17,54 @@ pub struct Worktree {
     pub folder: PathBuf,
     checkout: Checkout,
     /// The commit that a new branch starts at.
-    start: String,
+    start: Option<String>,
 }
 
 impl Worktree {
-    /// Gives the branch `dork/NAME` a working tree, starting it at the project's revision if it is new.
-    pub fn make(ctx: &Context, view: &View, name: &str) -> Result<Self> {
-        let project = view.scope();
-        let checkout = view.checkout.clone().with_context(|| {
-            view.git_fault.clone().unwrap_or("this works in a git worktree; run `git init` in the project and make a first commit".into())
-        })?;
-        let workspace = format!(
+    /// The folder that holds a project's worktrees.
+    pub fn shelf(ctx: &Context, project: &crate::source::Scope) -> PathBuf {
+        ctx.home.root().join(format!(
             "workspaces/{}-{}",
             text::slug(project.name()),
             Digest::of(&*project.key()).short()
-        );
-        let (top, branch) =
-            (ctx.home.private_folder(workspace)?.join(name), format!("dork/{name}"));
-        let start = view
-            .revision()
-            .context("the repository has no commit yet; make a first one")?
-            .to_owned();
-        let added = checkout.add_worktree(ctx.env(), &top, &branch, &start);
-        added.with_context(|| format!("cannot make a worktree for {branch}; if that branch is checked out elsewhere, switch away from it"))?;
-        let folder = top.join(project.root().strip_prefix(&checkout.top)?).components().collect();
-        std::fs::create_dir_all(&folder)?;
-        Ok(Self { branch, top, folder, checkout, start })
+        ))
     }
 
-    /// Its commit and its uncommitted changes, in a form that differs whenever they do.
-    pub fn state(&self, ctx: &Context) -> Option<String> {
-        git::run(ctx.env(), &self.top, ["status", "--porcelain=v2", "--branch"]).ok()
+    /// Where the branch `dork/NAME` has its working tree, or would. A new branch starts at `start`.
+    pub fn named(ctx: &Context, view: &View, name: &str, start: Option<&str>) -> Result<Self> {
+        let project = view.scope();
+        let no_git = || {
+            view.git_fault.clone().unwrap_or("this works in a git worktree; run `git init` in the project and make a first commit".into())
+        };
+        let checkout = view.checkout.clone().with_context(no_git)?;
+        let top = Self::shelf(ctx, project).join(name);
+        let folder = top.join(project.root().strip_prefix(&checkout.top)?).components().collect();
+        Ok(Self {
+            branch: format!("dork/{name}"),
+            top,
+            folder,
+            checkout,
+            start: start.map(Into::into),
+        })
+    }
+
+    /// The same, made if it is not there.
+    pub fn make(ctx: &Context, view: &View, name: &str, start: Option<&str>) -> Result<Self> {
+        let worktree = Self::named(ctx, view, name, start)?;
+        let Self { branch, top, folder, checkout, .. } = &worktree;
+        // Two gits that add a worktree at once can trip over each other.
+        let _lock = crate::source::files::lock_folder(
+            &ctx.home.private_folder(top.parent().unwrap_or(top))?,
+        )?;
+        let added = checkout.add_worktree(
+            ctx.env(),
+            top,
+            branch,
+            start.context("the repository has no commit yet; make a first one")?,
+        );
+        added.with_context(|| format!("cannot make a worktree for {branch}; if that branch is checked out elsewhere, switch away from it"))?;
+        std::fs::create_dir_all(folder)?;
+        Ok(worktree)
     }
 
     /// Git would delete ignored files with the worktree, and a report may be one.
@@ -71,7 +88,7 @@ impl Worktree {
     }
 
     /// Removes whatever holds no work, and says where the work is, if there is any.
-    pub(super) fn keep_what_was_made(self, ctx: &Context) -> Option<String> {
+    pub fn keep_what_was_made(&self, ctx: &Context) -> Option<String> {
         let git = |args: &[&OsStr]| git::run(ctx.env(), &self.checkout.top, args);
         let after = Checkout::of(&self.top)
             .ok()
@@ -88,7 +105,12 @@ impl Worktree {
                 self.branch
             ));
         }
-        let is_unused = after.is_some_and(|after| after.commit.as_ref() == Some(&self.start));
+        let is_unused = after.is_some_and(|after| {
+            after
+                .commit
+                .zip(self.start.as_ref())
+                .is_some_and(|(tip, start)| self.checkout.is_ancestor(&tip, start))
+        });
         (!is_unused || git(&["branch".as_ref(), "-D".as_ref(), self.branch.as_ref()]).is_err())
             .then(|| format!("its work is on branch {}", self.branch))
     }
@@ -117,7 +139,7 @@ mod tests {
         )
         .unwrap();
         for (folder, is_kept) in [("out", true), ("node_modules", false)] {
-            let worktree = Worktree::make(&sandbox.ctx, &view, folder).unwrap();
+            let worktree = Worktree::make(&sandbox.ctx, &view, folder, view.revision()).unwrap();
             let file = worktree.folder.join(folder).join("file");
             files::write(&file, Mode::Shared, "text").unwrap();
             assert_eq!(worktree.keep_what_was_made(&sandbox.ctx).is_some(), is_kept);

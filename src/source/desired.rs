@@ -106,7 +106,17 @@ impl Desired {
     /// that were not there before.
     pub fn refresh(&mut self, paths: &[RelPath]) -> Vec<Diagnostic> {
         let (mut candidates, mut before, mut fresh) = (Vec::new(), BTreeMap::new(), Vec::new());
-        for path in paths {
+        // Whether WORKFLOW.md is ours to read depends on flow being set up.
+        let may_set_flow_up = paths.iter().any(|path| {
+            !path.as_str().is_empty()
+                && [layout::FLOW_PLUGIN, layout::FLOW_CONFIG_FOLDERS[1]]
+                    .iter()
+                    .any(|folder| path.overlaps(folder))
+        });
+        let workflow = (may_set_flow_up
+            && !paths.iter().any(|path| path.as_str() == layout::WORKFLOW))
+        .then(|| RelPath::new(layout::WORKFLOW));
+        for path in paths.iter().chain(&workflow) {
             let stale: Vec<_> = self.under(path.as_str()).map(|(file, _)| file.clone()).collect();
             before.extend(stale.iter().filter_map(|file| self.files.remove_entry(file)));
             let known: Vec<_> = self
@@ -157,7 +167,15 @@ impl Desired {
 
     fn read(&self, root: Option<&std::fs::File>, file: &RelPath, kind: FileKind) -> Option<File> {
         let path = self.scope.path(file);
-        if kind == FileKind::Skill && self.shows_plugin_skill(file, &path) {
+        let has_flow = || {
+            [layout::FLOW_PLUGIN, layout::FLOW_CONFIG_FOLDERS[1]]
+                .iter()
+                .any(|folder| self.tree.is_folder(&self.scope.path(folder)))
+        };
+        // Other tools have a file of that name too.
+        if (kind == FileKind::Workflow && !has_flow())
+            || (kind == FileKind::Skill && self.shows_plugin_skill(file, &path))
+        {
             return None;
         }
         // A plugin's skills are few, and one could claim another's name.
@@ -280,16 +298,22 @@ impl Desired {
         found
     }
 
-    /// Flow's dials: the defaults, then `config.json`, then `config.local.json`.
-    pub fn flow_config(&self) -> Result<FlowConfig, Invalid> {
+    /// Flow's dials: the defaults, then `config.json`, then WORKFLOW.md, then the `config.local.json` of `local`.
+    pub fn flow_config(&self, local: &Self) -> Result<FlowConfig, Invalid> {
         if let Some(clash) = self.flow_config_clash() {
             return Err(Invalid(vec![clash]));
         }
-        let files = layout::FLOW_CONFIG_FOLDERS.iter().flat_map(|folder| self.under(folder));
-        let layers = files.map(|(_, file)| match file.spec() {
-            Some(Spec::FlowConfig(layer)) => Ok(layer),
-            _ => Err(Invalid(file.loaded.diagnostics.clone())),
-        });
+        let shared = layout::FLOW_CONFIG_FOLDERS
+            .iter()
+            .filter_map(|folder| self.get(&format!("{folder}/config.json")));
+        let own = layout::FLOW_CONFIG_FOLDERS
+            .iter()
+            .filter_map(|folder| local.get(&format!("{folder}/config.local.json")));
+        let layers =
+            shared.chain(self.get(layout::WORKFLOW)).chain(own).map(|file| match file.spec() {
+                Some(Spec::FlowConfig(layer)) => Ok(layer),
+                _ => Err(Invalid(file.loaded.diagnostics.clone())),
+            });
         Ok(FlowConfig::from_layers(layers.collect::<Result<Vec<_>, _>>()?))
     }
 

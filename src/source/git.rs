@@ -97,6 +97,15 @@ impl Checkout {
             .with_context(|| format!("`{name}` names no commit in {}", self.top.display()))
     }
 
+    pub fn origin(&self) -> Option<String> {
+        Some(
+            String::from_utf8_lossy(
+                self.repository().ok()?.find_remote("origin").ok()?.url_bytes(),
+            )
+            .into_owned(),
+        )
+    }
+
     pub fn subject_of(&self, commit: &str) -> Option<String> {
         let repo = self.repository().ok()?;
         let commit = repo.revparse_single(commit).and_then(|found| found.peel_to_commit()).ok()?;

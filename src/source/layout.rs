@@ -21,6 +21,9 @@ pub const NOPE: &str = ".dork/NOPE.md";
 pub const MEMORY: &str = ".dork/MEMORY.md";
 pub const FLOW_TASK: &str = ".dork/plugins/flow/skills/flow-drain/SKILL.md";
 pub const FLOW_CONFIG_FOLDERS: [&str; 2] = [".dork/plugins/flow/config", ".agents/flow"];
+pub const WORKFLOW: &str = "WORKFLOW.md";
+pub const FLOW_DIALS: [&str; 3] = [FLOW_CONFIG_FOLDERS[0], FLOW_CONFIG_FOLDERS[1], WORKFLOW];
+pub const FLOW_PLUGIN: &str = ".dork/plugins/flow";
 pub const FLOW_ITEMS: &str = ".dork/flow/items";
 pub const FLOW_PROJECTS: &str = ".dork/flow/projects";
 
@@ -57,6 +60,7 @@ pub const PROJECT: &[(&str, FileKind)] = &[
     (".dork/plugins/flow/config/config.local.json", FlowConfig),
     (".agents/flow/config.json", FlowConfig),
     (".agents/flow/config.local.json", FlowConfig),
+    (WORKFLOW, Workflow),
     (".dork/flow/items/*.md", FlowItem),
     (".dork/flow/projects/*.md", FlowProject),
     (HOOKS, Startup),
@@ -197,7 +201,7 @@ pub fn kind_in_place(path: &Path) -> Option<FileKind> {
     ];
     PROJECT
         .iter()
-        .filter(|(_, kind)| *kind != Misplaced)
+        .filter(|(_, kind)| ![Misplaced, Workflow].contains(kind))
         .chain(&elsewhere)
         .find(|(pattern, _)| ends_with(pattern))
         .map(|(_, kind)| *kind)
@@ -213,6 +217,7 @@ pub fn kind_by_name(path: &Path) -> Option<FileKind> {
         name.starts_with(stem) && name.ends_with(".json") && !name.ends_with(".schema.json")
     };
     kind_in_place(path).or(match name {
+        WORKFLOW => Some(Workflow),
         "SOUL.md" => Some(Soul),
         "NOPE.md" => Some(Nope),
         "manifest.json" | "plugin.json" => Some(PluginManifest),

@@ -1,4 +1,4 @@
-//! Flow's dials: its `config.json`, and `config.local.json` beside it.
+//! Flow's dials: its `config.json`, `config.local.json` beside it, and WORKFLOW.md.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -15,31 +15,21 @@ static DEFAULTS: LazyLock<Value> = LazyLock::new(|| serde_json::json!(FlowConfig
 
 /// Dials that load and are checked, but that nothing acts on.
 const UNUSED: &[&str] = &[
-    "/connection",
-    "/identity/marker",
-    "/comments",
-    "/autonomy/default",
-    "/autonomy/concurrency",
-    "/loops/recovery",
-    "/loops/inbox",
-    "/loops/review",
-    "/loops/triage",
-    "/loops/hygiene",
-    "/loops/dispatch/priority",
-    "/loops/dispatch/intervalMs",
-    "/ingestion",
-    "/involvement",
-    "/gates",
+    "/connection/workspace",
+    "/connection/transport",
+    "/ingestion/producer",
+    "/involvement/nudge",
+    "/recovery/staleAfter",
     "/review",
     "/context",
     "/models",
     "/workspace",
-    "/recovery",
-    "/decomposition",
     "/evidence",
     "/stages",
-    "/secrets",
 ];
+
+/// Gives the tracker's token. No agent is ever handed it.
+pub const TOKEN_VARIABLE: &str = "FLOW_TRACKER_TOKEN";
 
 words! {
     RankTier { Unblockers = "unblockers", Priority = "priority", ProjectStatus = "projectStatus", Type = "type", Size = "size", Age = "age" }
@@ -47,7 +37,11 @@ words! {
     OwnershipScope { Issues = "issues", Projects = "projects" }
     AutonomyMode { Auto = "auto", Manual = "manual" }
     Concurrency { Sequential = "sequential", Parallel = "parallel" }
-    Seat { Pulse = "pulse" }
+    Seat { Pulse = "pulse", Daemon = "daemon" }
+    TrackerKind { Files = "files", Github = "github", Linear = "linear" }
+    LoopId { Recovery = "recovery", Inbox = "inbox", Review = "review", Dispatch = "dispatch", Triage = "triage", Hygiene = "hygiene" }
+    SplitMode { Hybrid = "hybrid", Always = "always", Never = "never" }
+    SizeWord { Xs = "xs", Sm = "sm", Md = "md", Lg = "lg", Xl = "xl" }
     Producer { Poll = "poll", Webhook = "webhook" }
     Comms { InferFromTrigger = "infer-from-trigger", Concise = "concise", Verbose = "verbose" }
     SilentWhen { Reversible = "reversible", Confident = "confident" }
@@ -69,7 +63,9 @@ section! {
     #[schemars(title = "Flow config.json")]
     FlowConfig {
         /// Where the items are. `files` is the built-in tracker in `.dork/flow/items`.
-        tracker: String = "files".into(),
+        tracker: TrackerKind = TrackerKind::Files,
+/// What checks the work, where the tracker has no checks of its own.
+ci: Ci,
         /// Who the agent and its reviewer are in the tracker.
         identity: Identity,
         /// Whose items the agent may claim.
@@ -91,7 +87,7 @@ section! {
         /// What happens to work that was orphaned.
         recovery: Recovery,
         /// How to reach an outside tracker.
-        connection: Opaque,
+        connection: Connection,
         /// Commands and labels of the stages.
         stages: Opaque,
         /// Review by agents.
@@ -103,20 +99,68 @@ section! {
         /// How worktrees are made.
         workspace: Opaque,
         /// How work is broken down.
-        decomposition: Opaque,
+        decomposition: Decomposition,
         /// What evidence is attached.
         evidence: Opaque,
         /// Tracker credentials. They belong in `config.local.json`.
-        secrets: Opaque,
+        secrets: Secrets,
+        /// The body of WORKFLOW.md.
+        #[serde(skip)]
+        workflow: String,
+    }
+
+    Ci {
+        /// A shell command that exits 0 if the work is sound. It runs in the item's worktree, outside any sandbox.
+        #[schemars(length(min = 1))]
+        command: Option<String>,
+    }
+
+    Connection {
+        /// On GitHub, `OWNER/NAME`. That of the remote `origin` unless given.
+        #[schemars(regex(pattern = r"^[A-Za-z0-9_-][A-Za-z0-9_.-]*/[A-Za-z0-9_.-]+$"))]
+        repository: Option<String>,
+        /// The branch that work starts from and is merged into. Unless given: on GitHub the default one, else the followed or checked-out one.
+        #[schemars(length(min = 1))]
+        base_branch: Option<String>,
+        /// On Linear, the team whose issues these are.
+        team: Team,
+        workspace: LinearWorkspace,
+        /// How another engine reaches the tracker.
+        transport: String = "cli".into(),
+    }
+
+    Team {
+        /// Such as `ENG`.
+        key: Option<String>,
+        id: Option<String>,
+    }
+
+    LinearWorkspace {
+        slug: Option<String>,
+    }
+
+    Secrets {
+        /// The tracker's token, unless FLOW_TRACKER_TOKEN gives it.
+        tracker_token: Option<String>,
+        /// The agent's account, where `identity.agent` is `auto`.
+        tracker_account: Option<String>,
+    }
+
+    Decomposition {
+        /// Which subtasks become items of their own: those from `subIssueThreshold` up, all, or none.
+        mode: SplitMode = SplitMode::Hybrid,
+        /// The size from which a subtask becomes an item of its own.
+        sub_issue_threshold: SizeWord = SizeWord::Xl,
     }
 
     Identity {
-        /// The agent's name as an assignee. With the built-in tracker, `auto` means `agent`.
+        /// The agent's account. `auto` is the token's, or with the built-in tracker, `agent`.
         agent: String = "auto".into(),
         /// The name of the person who reviews.
         reviewer: Option<String>,
         /// The text that marks the agent's own comments.
-        marker: String = "— 🤖 /flow".into(),
+        #[schemars(length(min = 1))]
+marker: String = "— 🤖 /flow".into(),
     }
 
     Ownership {
@@ -139,7 +183,7 @@ section! {
         concurrency: Concurrency = Concurrency::Sequential,
         /// The most items that may be claimed at once.
         wip_cap: WipCap,
-        /// What starts a tick.
+        /// `pulse` ticks on the cron of flow-drain; `daemon` runs each loop on its own interval.
         seat: Seat = Seat::Pulse,
     }
 
@@ -250,13 +294,15 @@ section! {
         /// How often a merge is tried.
         #[schemars(range(min = 1))]
         max_merge_attempts: u32 = 3,
+/// How often failed checks and requested changes go back to the agent.
+max_rework_rounds: u32 = 3,
     }
 
     CircuitBreaker {
         /// How many times its estimate an item may take.
         #[schemars(extend("exclusiveMinimum" = 0))]
         estimate_multiplier: f64 = 2.0,
-        /// The most tokens that one item may use.
+        /// The most tokens that one item may use, not counting those read from the cache.
         #[schemars(range(min = 1))]
         token_budget: u64 = 2_000_000,
     }
@@ -290,22 +336,78 @@ impl Loop {
     }
 }
 
+impl Loops {
+    /// Those that are on, in the order of a tick, each with its interval.
+    pub fn in_order(&self) -> Vec<(LoopId, jiff::SignedDuration)> {
+        let all = [
+            &self.recovery,
+            &self.inbox,
+            &self.review,
+            &self.dispatch,
+            &self.triage,
+            &self.hygiene,
+        ];
+        let mut enabled: Vec<_> =
+            LoopId::ALL.iter().zip(all).filter(|(_, dials)| dials.enabled != Some(false)).collect();
+        enabled.sort_by_key(|(_, dials)| dials.priority);
+        enabled
+            .into_iter()
+            .map(|(id, dials)| (*id, millis(dials.interval_ms.unwrap_or(1))))
+            .collect()
+    }
+}
+
+/// At most a century, so that it can be added to any time.
+pub fn millis(count: u64) -> jiff::SignedDuration {
+    jiff::SignedDuration::from_millis(count.min(3_153_600_000_000) as i64)
+}
+
 /// One checked file of dials, before it is laid over the defaults.
 #[derive(Debug, Clone)]
-pub struct Layer(Value);
+pub struct Layer {
+    dials: Value,
+    /// Of WORKFLOW.md.
+    body: String,
+}
 
 impl FlowConfig {
     /// The defaults with each layer on top, weakest first.
     pub fn from_layers<'a>(layers: impl IntoIterator<Item = &'a Layer>) -> Self {
-        let mut merged = DEFAULTS.clone();
-        layers.into_iter().for_each(|layer| super::json::merge(&mut merged, &layer.0));
-        serde_json::from_value(merged)
-            .expect("each layer was read as a FlowConfig, so their merge is one")
+        let (mut merged, mut workflow) = (DEFAULTS.clone(), String::new());
+        for layer in layers {
+            super::json::merge(&mut merged, &layer.dials);
+            workflow += &layer.body;
+        }
+        Self {
+            workflow,
+            ..serde_json::from_value(merged)
+                .expect("each layer was read as a FlowConfig, so their merge is one")
+        }
+    }
+
+    /// What an approval of flow's task covers besides its own file.
+    ///
+    /// Stored approvals are digests of this text, so its form must never change.
+    pub fn approved_text(&self) -> Option<String> {
+        self.ci
+            .command
+            .as_ref()
+            .map(|command| format!("---\nci.command: {}\n", Value::from(command.as_str())))
     }
 }
 
 pub fn read(doc: &mut Document<'_>) -> Option<Layer> {
-    doc.parse_json()?;
+    doc.parse_json().or_else(|| doc.withhold_excerpts())?;
+    read_dials(doc, "")
+}
+
+pub fn read_workflow(doc: &mut Document<'_>) -> Option<Layer> {
+    let body = doc.parse_markdown(|_| &["gates", "autonomy", "ownership"])?.body;
+    read_dials(doc, body)
+}
+
+fn read_dials(doc: &mut Document<'_>, body: &str) -> Option<Layer> {
+    doc.conceal(crate::secret::split_off(&doc.value["secrets"]).1);
     let (config, strays) = doc.conform::<FlowConfig>(&SCHEMA, &[])?;
     // A misspelt cap or ownership rule would let more work start than was meant.
     doc.report_near_misses(Severity::Error, &strays);
@@ -313,14 +415,35 @@ pub fn read(doc: &mut Document<'_>) -> Option<Layer> {
         doc.warning(At::Key(&stray.pointer), "unknown-key", format!("unknown key `{}`", stray.key))
             .help("remove it: nothing reads it");
     }
-    if config.tracker != "files" {
-        doc.warning(
-            At::Value("/tracker"),
-            "no-effect",
-            format!("this version has no `{}` tracker, so no tick will run", config.tracker),
+    if config.secrets.tracker_token.is_some() && !doc.path().ends_with("config.local.json") {
+        doc.error(
+            At::Key("/secrets/trackerToken"),
+            "secret-in-file",
+            "this file is committed, and so every agent gets a copy of the token",
         )
-        .help("use `files`, the built-in tracker");
+        .help(format!("put it in config.local.json, or set {TOKEN_VARIABLE}"));
+    }
+    let idle = [
+        (
+            "/ci/command",
+            config.tracker == TrackerKind::Github && config.ci.command.is_some(),
+            "on GitHub, the pull request's checks count instead",
+        ),
+        (
+            "/gates/projectCompletion",
+            config.tracker == TrackerKind::Linear
+                && config.gates.project_completion == ProjectCompletion::Auto,
+            "Linear's projects are not looked at",
+        ),
+    ];
+    for (pointer, _, why) in idle.into_iter().filter(|(_, is_idle, _)| *is_idle) {
+        doc.warning(
+            At::Key(pointer),
+            "no-effect",
+            format!("`{}` has no effect with this tracker", super::document::dotted(pointer)),
+        )
+        .help(why);
     }
     doc.report_unused(UNUSED, &DEFAULTS);
-    Some(Layer(doc.value.clone()))
+    Some(Layer { dials: doc.value.clone(), body: super::task::normalised(body) })
 }

@@ -15,6 +15,9 @@ use crate::diagnostic::Severity;
 pub static ITEM_SCHEMA: Schema = Schema::of::<ItemFile>("flow-item");
 pub static PROJECT_SCHEMA: Schema = Schema::of::<Project>("flow-project");
 
+/// The heading that ends an item's description.
+pub const COMMENTS: &str = "## Comments";
+
 /// Losing one of these could get the wrong item claimed.
 const DISPATCH_KEYS: &[&str] = &["state", "labels", "blockedBy", "assignee", "project"];
 
@@ -33,6 +36,7 @@ pub const AGENT_LABELS: &[&str] = &[
     "agent/needs-input",
     "agent/paused",
     "agent/blocked",
+    "agent/needs-rebase",
     "agent/completed",
 ];
 
@@ -41,6 +45,13 @@ words! {
     WorkState { Backlog = "backlog", Unstarted = "unstarted", Started = "started", Completed = "completed", Canceled = "canceled" }
 
     ItemType { Idea = "idea", Research = "research", Hypothesis = "hypothesis", Task = "task", Monitor = "monitor", Signal = "signal", Meta = "meta" }
+}
+
+#[expect(clippy::derivable_impls, reason = "the enum comes from a macro")]
+impl Default for WorkState {
+    fn default() -> Self {
+        Self::Backlog
+    }
 }
 
 impl WorkState {
@@ -54,6 +65,10 @@ impl WorkState {
 pub struct Size(pub u8);
 
 impl Size {
+    pub fn word(self) -> &'static str {
+        ["xs", "sm", "md", "lg", "xl", "xxl"][usize::from(self.0)]
+    }
+
     /// Reads a word or a number of points.
     pub fn read(written: &Value) -> Option<Self> {
         const WORDS: [&[&str]; 6] =
@@ -97,6 +112,8 @@ struct ItemFile {
     blocked_by: Option<TextList>,
     /// Items that wait for this one.
     blocks: Option<TextList>,
+    /// The item that this one is a part of.
+    parent: Option<String>,
     /// Who owns the item.
     assignee: Option<String>,
     /// When it was made, as a date or an RFC 3339 time.
@@ -115,8 +132,12 @@ pub struct Item {
     pub labels: Vec<String>,
     pub blocked_by: Vec<String>,
     pub blocks: Vec<String>,
+    pub parent: Option<String>,
     pub assignee: Option<String>,
     pub created_at: Option<Timestamp>,
+    pub has_comments: bool,
+    /// Differs whenever the file does.
+    pub version: u64,
 }
 
 /// The frontmatter of a tracker project.
@@ -132,7 +153,7 @@ pub struct Project {
 }
 
 pub fn read_item(doc: &mut Document<'_>) -> Option<Item> {
-    doc.parse_markdown(|_| DISPATCH_KEYS)?;
+    let body = doc.parse_markdown(|_| DISPATCH_KEYS)?.body;
     doc.value.as_object_mut()?.retain(|_, value| !value.is_null());
     let (file, mut strays) = doc.conform::<ItemFile>(&ITEM_SCHEMA, &[])?;
     for stray in &mut strays {
@@ -177,8 +198,11 @@ pub fn read_item(doc: &mut Document<'_>) -> Option<Item> {
         labels,
         blocked_by: list(file.blocked_by),
         blocks: list(file.blocks),
+        parent: file.parent,
         assignee: file.assignee,
         created_at,
+        has_comments: body.contains(COMMENTS),
+        version: crate::text::fingerprint(doc.text()),
     })
 }
 

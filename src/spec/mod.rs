@@ -113,6 +113,8 @@ pub enum FileKind {
     PluginHooks,
     Extension,
     FlowConfig,
+    /// Flow's dials as frontmatter, then words for every stage's prompt.
+    Workflow,
     FlowItem,
     FlowProject,
     /// A skill that lies where nothing looks for it.
@@ -136,6 +138,7 @@ impl FileKind {
             Self::PluginHooks => (&plugin::HOOKS_SCHEMA, false),
             Self::Extension => (&extension::SCHEMA, false),
             Self::FlowConfig => (&flow::SCHEMA, false),
+            Self::Workflow => (&flow::SCHEMA, true),
             Self::Soul | Self::Nope | Self::Memory | Self::Instructions | Self::Startup => {
                 return None;
             }
@@ -221,6 +224,7 @@ pub fn load(kind: FileKind, path: &Path, text: &str) -> Loaded {
         FileKind::PluginHooks => plugin::read_hooks(doc).map(Spec::PluginHooks),
         FileKind::Extension => extension::read(doc).map(|found| Spec::Extension(found.into())),
         FileKind::FlowConfig => flow::read(doc).map(Spec::FlowConfig),
+        FileKind::Workflow => flow::read_workflow(doc).map(Spec::FlowConfig),
         FileKind::FlowItem => item::read_item(doc).map(|item| Spec::FlowItem(item.into())),
         FileKind::FlowProject => item::read_project(doc).map(Spec::FlowProject),
     })

@@ -17,6 +17,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/001_initial.sql"),
     include_str!("migrations/002_authority.sql"),
     include_str!("migrations/003_revisions.sql"),
+    include_str!("migrations/004_flow.sql"),
 ];
 
 /// One connection. Each thread opens its own.

@@ -1,4 +1,4 @@
-use dorkos::flow::dispatch::{self, WorkItem, WorkProject};
+use dorkos::flow::decide::dispatch::{self, WorkItem, WorkProject};
 use dorkos::spec::flow::FlowConfig;
 use dorkos::spec::item::Size;
 use serde_json::{Value, json};
@@ -30,6 +30,7 @@ fn work_item(item: &Value) -> WorkItem {
         blocked_by: list(&item["relations"]["blockedBy"]),
         assignee: text(&item["assignee"]),
         created_at: item["createdAt"].as_str().and_then(dorkos::spec::item::parse_time),
+        ..WorkItem::default()
     }
 }
 
@@ -105,6 +106,10 @@ fn init_leaves_the_tick_off_and_flipping_it_on_asks_nothing() {
     assert_eq!(world.task("flow-drain")["state"], "active");
 
     world.write(".dork/flow/items/A-1.md", "---\ntitle: Some day\n---\n");
+    world.write(
+        ".dork/plugins/flow/config/config.local.json",
+        r#"{"loops": {"triage": {"enabled": false}}}"#,
+    );
     world.ok(&["flow", "tick"]).says("0 ready, 1 shapeable");
     assert_eq!(world.json(&["flow", "next"])["starved"], true);
 }

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use dorkos::agent::{Found, chat};
 use dorkos::context::{Clock, Context, Home};
 use dorkos::policy::Actor;
-use dorkos::runtime::event::{Action, Event, Usage};
+use dorkos::runtime::event::{Action, Event};
 use dorkos::runtime::{Access, Engine, Host, Session, Setup};
 use dorkos::settings::{Environment, Inputs, Settings};
 use dorkos::spec::agent::RuntimeId;
@@ -209,7 +209,7 @@ impl Host for Listener {
         false
     }
 
-    fn should_stop(&mut self, _: &Usage) -> Option<()> {
+    fn should_stop(&mut self, _: &dorkos::runtime::Details) -> Option<()> {
         None
     }
 }
@@ -220,6 +220,7 @@ fn an_answer_arrives_in_pieces_before_it_is_whole(runtime: RuntimeId) {
     let ctx = context(&world, Clock::system());
     let setup = Setup {
         committer: None,
+        transcript: world.root.clone(),
         engine: Engine { runtime, model: None, effort: None, account: None },
         access: Access::for_chat(TrustStop::Ask),
         folder: world.project.clone(),

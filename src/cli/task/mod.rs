@@ -3,8 +3,8 @@
 mod create;
 mod logs;
 
-use std::cell::RefCell;
 use std::collections::HashMap;
+use std::sync::Mutex;
 
 use anyhow::{Context as _, Result, bail};
 use clap::Subcommand;
@@ -130,7 +130,7 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
             } else {
                 workspace.vouched(session.actor, &task, &digest)?
             };
-            let exit = run_here(session, out, &workspace, &task, &digest)?;
+            let exit = run_here(session, out, &workspace, &task, &digest, None)?;
             return session.tell_daemon(Request::Decided).map(|()| exit);
         }
         Command::Cancel { name } => cancel(out, &workspace, &name)?,
@@ -291,13 +291,15 @@ pub(super) fn run_here(
     workspace: &Workspace<'_>,
     task: &Task,
     vouched: &[String],
+    only: Option<&str>,
 ) -> Result<Exit> {
     let (ctx, store, stop) = (workspace.ctx, &workspace.store, super::stop_flag()?);
     ctx.settings.require_valid()?;
     let started = Started::now(ctx, store, session.actor, task)?;
-    let (id, shown) = (started.run.id, RefCell::new((&mut *out, Transcript::default())));
+    let (id, shown) = (started.run.id, Mutex::new((&mut *out, Transcript::default())));
     let observe = |event: &_| {
-        let (out, transcript) = &mut *shown.borrow_mut();
+        let (out, transcript) =
+            &mut *shown.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
         if !out.is_json() {
             transcript.show(out, event);
         }
@@ -307,6 +309,7 @@ pub(super) fn run_here(
         store,
         started,
         &Owner { stop: &stop, observe: &observe, vouched },
+        only,
     )?;
     let run = runs::get(store, id)?.context("the run's record is gone")?;
     runs::prune_after(ctx, store, id)?;

@@ -1,0 +1,103 @@
+//! Where flow's work stands, from our own records. It asks no tracker.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::record::{Phase, Record};
+use super::{Stage, clock};
+use crate::context::Context;
+use crate::schedule::runs::{self, RunId};
+use crate::source::Scope;
+use crate::spec::flow::{FlowConfig, LoopId, Seat, TrackerKind};
+use crate::store::Store;
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Item {
+    pub id: String,
+    pub title: String,
+    pub stage: Stage,
+    pub standing: String,
+    /// The question in full, or what else it waits for.
+    pub why: Option<String>,
+    pub since: Timestamp,
+    pub tokens: u64,
+    pub branch: String,
+    pub worktree: Option<PathBuf>,
+    /// The commit that is up for review, and where to see it.
+    pub commit: Option<String>,
+    pub review: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LoopRun {
+    pub name: LoopId,
+    pub last_run: Option<Timestamp>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    pub tracker: TrackerKind,
+    pub seat: Seat,
+    pub in_flight: Vec<Item>,
+    pub parked: Vec<Item>,
+    pub waiting_for_review: Vec<Item>,
+    pub merged: usize,
+    /// By every item so far, without what was read from the cache.
+    pub tokens_spent: u64,
+    /// Those that are on, in their order.
+    pub loops: Vec<LoopRun>,
+}
+
+pub fn of(ctx: &Context, store: &Store, project: &Scope, config: &FlowConfig) -> Result<Status> {
+    let records = Record::all(store, project)?;
+    let item = |record: &Record| {
+        let is_orphan = record.phase == Phase::Working
+            && !record.run.is_some_and(|run| runs::has_owner(ctx, RunId(run)));
+        let Record { item: id, title, stage, why, since, branch, worktree, .. } = record.clone();
+        let standing = if is_orphan {
+            format!("its {stage} stage was cut off; the next tick recovers it")
+        } else {
+            record.standing()
+        };
+        let (commit, review) = if stage == Stage::Review {
+            (record.offered.clone(), record.review_at.clone())
+        } else {
+            (None, None)
+        };
+        Item {
+            id,
+            title,
+            stage,
+            standing,
+            why,
+            since,
+            tokens: record.total_tokens,
+            branch,
+            worktree,
+            commit,
+            review,
+        }
+    };
+    let items = |wanted: fn(Phase) -> bool| {
+        records.values().filter(|record| wanted(record.phase)).map(item).collect()
+    };
+    let last_run = |(name, _): (LoopId, _)| {
+        Ok(LoopRun { name, last_run: clock::get(store, project, name.as_str())?.map(|(at, _)| at) })
+    };
+    Ok(Status {
+        tracker: config.tracker,
+        seat: config.autonomy.seat,
+        in_flight: items(|phase| matches!(phase, Phase::Queued | Phase::Working)),
+        parked: items(Phase::is_parked),
+        waiting_for_review: items(|phase| phase == Phase::Review),
+        merged: records.values().filter(|record| record.phase == Phase::Done).count(),
+        tokens_spent: records.values().map(|record| record.total_tokens).sum(),
+        loops: config.loops.in_order().into_iter().map(last_run).collect::<Result<_>>()?,
+    })
+}
