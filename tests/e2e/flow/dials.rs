@@ -1,0 +1,1 @@
+//! Each dial, turned.

@@ -1,0 +1,1 @@
+//! The GitHub and Linear trackers, against stand-ins.
