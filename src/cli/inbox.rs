@@ -35,13 +35,25 @@ pub(super) fn list(session: &Session, out: &mut Output) -> Result<Exit> {
         .iter()
         .map(|subject| subject.entry(&workspace))
         .collect::<Result<Vec<_>>>()?;
+    let mut flow_items = Vec::new();
+    for scope in &workspace.scopes {
+        let count = crate::flow::status::waiting(&workspace.store, scope)?;
+        flow_items.extend((count > 0).then_some((scope, count)));
+    }
     out.answer(&entries, |out| {
         entries.iter().for_each(|entry| show(out, entry));
-        out.line(if entries.is_empty() {
-            "Nothing needs you."
-        } else {
-            "Answer with `dorkos approve ID` or `dorkos deny ID`."
-        });
+        if !entries.is_empty() {
+            out.line("Answer with `dorkos approve ID` or `dorkos deny ID`.");
+        } else if flow_items.is_empty() {
+            out.line("Nothing needs you.");
+        }
+        for (scope, count) in flow_items {
+            out.line(format_args!(
+                "Flow has {} for you in {}; see `dorkos flow status` there.",
+                crate::text::count(count, "item"),
+                out.path(scope.root())
+            ));
+        }
     });
     Ok(Exit::Fine)
 }

@@ -7,6 +7,7 @@ use super::record::{Phase, Record};
 use super::signals::{self, Report, Signal, Subtask, Verdict};
 use super::tracker::{Marks, NewItem};
 use super::{Desk, Stage};
+use crate::diagnostic::refuse;
 use crate::spec::flow::{AutonomyMode, SizeWord, SplitMode, TicketComment};
 use crate::spec::item::{ItemType, Size, WorkState};
 
@@ -135,6 +136,12 @@ fn has_work(desk: &Desk<'_>, record: &mut Record) -> Result<bool> {
 }
 
 fn without_work(desk: &Desk<'_>, record: &mut Record, summary: &str) -> Result<()> {
+    if !record.has_children && record.by_hand {
+        refuse!(
+            "branch {} has no change yet; make one in its worktree, or report `blocked`",
+            record.branch
+        );
+    }
     if !record.has_children {
         return desk.park(
             record,

@@ -96,6 +96,11 @@ pub struct Seat {
 
 impl Seat {
     pub fn queue_if_due(&mut self, store: &Store, project: &Scope, now: Timestamp) -> Result<()> {
+        // A new seat looks at everything, so that what a kill cut off need not wait for recovery's interval.
+        if self.queued_at == Timestamp::UNIX_EPOCH {
+            set(store, project, POLL, now, None)?;
+            wake(store, project, now)?;
+        }
         let is_rested = timers(&self.config)
             .into_iter()
             .any(|(_, interval)| now.duration_since(self.queued_at).abs() >= interval);

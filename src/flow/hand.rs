@@ -124,6 +124,9 @@ pub fn release(desk: &Desk<'_>, actor: Actor, id: &str) -> Result<()> {
         (Phase::Working, Some(run)) if runs::has_owner(desk.ctx, runs::RunId(run)) => {
             refuse!("an agent is at work on {id}, in run {run}")
         }
+        (Phase::Done, _) if !item.state.is_open() => {
+            refuse!("{id} was merged; to have more done, open it again or add a new item")
+        }
         (Phase::Done, _) => record = record.renewed(),
         (phase, _) if phase.is_held() => record.spent = Default::default(),
         _ if item.has(CLAIMED) => refuse!(
@@ -183,6 +186,12 @@ fn brief(desk: &Desk<'_>, mut record: Record) -> Result<Brief> {
     })
 }
 
+/// Whether a person's own session holds the item, which waits at a gate that a tick must open.
+pub fn is_parked_by_hand(desk: &Desk<'_>, id: &str) -> Result<bool> {
+    let record = desk.record(id)?;
+    Ok(record.by_hand && (record.phase.is_parked() || record.phase == Phase::Review))
+}
+
 /// Claims an item for a person's own session, or goes on with one that it holds.
 pub fn start(desk: &Desk<'_>, actor: Actor, id: &str, stage: Option<Stage>) -> Result<Brief> {
     actor.require(Operation::ChangeBacklog)?;
@@ -199,6 +208,7 @@ pub fn start(desk: &Desk<'_>, actor: Actor, id: &str, stage: Option<Stage>) -> R
     );
     match stage {
         _ if !item.state.is_open() => refuse!("{id} is {}", item.state),
+        _ if item.held.is_some() => refuse!("{id} is held: {}", item.held.unwrap_or_default()),
         _ if item.has(CLAIMED) && !record.phase.is_held() => {
             refuse!("{id} is claimed on another machine")
         }
@@ -221,6 +231,15 @@ pub fn report(
     let mut record = desk.record(id)?;
     if record.phase != Phase::Queued || record.is_runnable() {
         refuse!("{id} has no stage under way by hand: {}", record.standing());
+    }
+    if let Some(why) = desk.let_go_if_taken(&mut record, &desk.find(id)?.item)? {
+        refuse!("{id} is no longer claimed: {why}");
+    }
+    if record.needs_base {
+        refuse!(
+            "{} has yet to be merged into {id}; `dorkos flow start {id}` begins that",
+            record.base
+        );
     }
     super::tools::check_outcome(record.stage, report.outcome)?;
     subtasks.into_iter().try_for_each(|subtask| {

@@ -27,7 +27,7 @@ fn stage_files(stage: Stage) -> [(String, String); 2] {
     let start = |id: &str| {
         format!(
             "Run `dorkos flow start {id} --stage {stage}`. It claims the item, and prints the folder to work in, the ticket and how to end the stage. \
-        With no item named, take the first from `dorkos flow next`.\n"
+        With no item named, find one that is due for {stage} in `dorkos flow next --explain`, and say which you took.\n"
         )
     };
     let (skill, command) = if text.contains(BY_HAND) {

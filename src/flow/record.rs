@@ -261,7 +261,19 @@ impl Record {
     pub fn standing(&self) -> String {
         let (stage, id) = (self.stage, &self.item);
         let standing = match self.phase {
-            Phase::Queued if !self.is_runnable() => format!("claimed by hand, at {stage}"),
+            Phase::Queued if !self.is_runnable() => {
+                let sent_back = self
+                    .feedback
+                    .as_ref()
+                    .and_then(|feedback| feedback.lines().next())
+                    .filter(|_| self.spent.rework_rounds > 0);
+                format!(
+                    "claimed by hand, at {stage}{}",
+                    sent_back
+                        .map(|why| format!(". {why} See `dorkos flow start {id}`"))
+                        .unwrap_or_default()
+                )
+            }
             Phase::Queued => format!("claimed, and next in line for {stage}"),
             Phase::Working => format!("claimed, and in {stage}"),
             Phase::Asking => "it waits for an answer".into(),

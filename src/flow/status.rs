@@ -101,3 +101,11 @@ pub fn of(ctx: &Context, store: &Store, project: &Scope, config: &FlowConfig) ->
         loops: config.loops.in_order().into_iter().map(last_run).collect::<Result<_>>()?,
     })
 }
+
+/// How many items wait for the person.
+pub fn waiting(store: &Store, project: &Scope) -> Result<usize> {
+    let waits = |record: &&Record| {
+        record.phase.is_parked() || (record.phase == Phase::Review && record.approved.is_none())
+    };
+    Ok(Record::all(store, project)?.values().filter(waits).count())
+}

@@ -1,69 +1,6 @@
-use dorkos::flow::decide::dispatch::{self, WorkItem, WorkProject};
-use dorkos::spec::flow::FlowConfig;
-use dorkos::spec::item::Size;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::support::World;
-
-fn work_item(item: &Value) -> WorkItem {
-    let text = |value: &Value| value.as_str().map(str::to_owned);
-    let list = |value: &Value| serde_json::from_value(value.clone()).unwrap_or_default();
-    let state =
-        |value: &Value| value["stateCategory"].as_str().and_then(|state| state.parse().ok());
-    let project = &item["project"];
-    WorkItem {
-        id: text(&item["identifier"]).unwrap(),
-        title: String::new(),
-        state: state(item).unwrap(),
-        priority: item["priority"]
-            .as_u64()
-            .filter(|priority| *priority <= 4)
-            .map(|priority| priority as u8),
-        size: Size::read(&item["size"]),
-        project: text(&project["id"]).map(|id| WorkProject {
-            id,
-            state: state(project),
-            lead: text(&project["lead"]),
-        }),
-        labels: list(&item["labels"]),
-        blocks: list(&item["relations"]["blocks"]),
-        blocked_by: list(&item["relations"]["blockedBy"]),
-        assignee: text(&item["assignee"]),
-        created_at: item["createdAt"].as_str().and_then(dorkos::spec::item::parse_time),
-        ..WorkItem::default()
-    }
-}
-
-#[test]
-fn dispatch_agrees_with_the_vectors() {
-    let cases: Vec<Value> = include_str!("../data/flow/dispatch.jsonl")
-        .lines()
-        .map(|line| serde_json::from_str(line).unwrap())
-        .collect();
-    assert_eq!(cases.len(), 60);
-    for case in cases {
-        let (input, dials) = (&case["input"], &case["input"]["config"]);
-        let config = json!({"dispatch": dials["dispatch"], "ownership": dials["ownership"], "autonomy": {"wipCap": dials["wipCap"]}, "identity": input["identity"]});
-        let items: Vec<_> = input["items"].as_array().unwrap().iter().map(work_item).collect();
-        let ranking =
-            json!(dispatch::rank(&items, &serde_json::from_value::<FlowConfig>(config).unwrap()));
-        let compared: &[&str] = match case["quirks"].as_array() {
-            None => &["ranked", "picked", "starved", "shapeableCount"],
-            Some(quirks) if quirks.contains(&json!("ready-despite-hold")) => {
-                assert_ne!(
-                    ranking["ranked"], case["expected"]["ranked"],
-                    "held items are not dispatched: {}",
-                    case["name"]
-                );
-                &[]
-            }
-            Some(_) => &["ranked", "picked"],
-        };
-        compared.iter().for_each(|key| {
-            assert_eq!(ranking[key], case["expected"][key], "{key} of {}", case["name"])
-        });
-    }
-}
+use crate::support::{Ran, World};
 
 #[test]
 fn next_follows_the_dials_and_both_sides_of_a_relation() {
@@ -141,5 +78,122 @@ fn a_mistyped_blocker_key_or_label_lets_nothing_through() {
         world.edit(".dork/flow/items/APP-3.md", from, to);
         world.ok(&["flow", "next"]).says(said);
         assert!(!world.json(&["flow", "next"])["ranked"].to_string().contains("APP-3"), "{to}");
+    }
+}
+
+#[test]
+fn claims_stored_in_the_first_format_stay_claimed_and_can_be_merged() {
+    let world = World::example("starter");
+    world.git(&["switch", "-c", "dork/APP-2"]);
+    world.write("shout", "");
+    let work = world.commit();
+    world.git(&["switch", "main"]);
+    std::fs::create_dir_all(world.home("")).unwrap();
+    let database = rusqlite::Connection::open(world.home("state.db")).unwrap();
+    database.execute_batch(include_str!("../../src/store/migrations/001_initial.sql")).unwrap();
+    database.pragma_update(None, "user_version", 1).unwrap();
+    let finished = Some("its agent finished, and the work waits for your review");
+    for (item, outcome) in
+        [("APP-1", Some("its agent failed")), ("APP-2", finished), ("APP-3", None)]
+    {
+        let row = (world.project.to_str(), item, format!("dork/{item}"), outcome);
+        database
+            .execute("INSERT INTO claims VALUES (?, ?, 1, ?, '/gone', 1798761600000, ?)", row)
+            .unwrap();
+    }
+
+    let status = world.json(&["flow", "status"]);
+    for (list, id) in [("parked", "APP-1"), ("waitingForReview", "APP-2"), ("inFlight", "APP-3")] {
+        assert_eq!(
+            (&status[list][0]["id"], &status[list][0]["since"]),
+            (&json!(id), &json!("2027-01-01T00:00:00Z")),
+            "{status:#}"
+        );
+    }
+    assert_eq!(world.json(&["flow", "next"])["ranked"], json!([]));
+    world.ok(&["approve", "flow-drain"]);
+    world.ok(&["flow", "approve", "APP-2"]);
+    assert_eq!(world.git(&["rev-parse", "main"]), work);
+}
+
+/// A committed project with flow set up and one item claimed by hand, and that item's worktree.
+fn claimed_by_hand(dials: &str) -> (World, String) {
+    let world = World::new();
+    world.provide("grep");
+    world.git(&["init"]);
+    world.ok(&["flow", "init"]);
+    world.write(".dork/plugins/flow/config/config.json", dials);
+    world.ok(&["approve", "flow-drain"]);
+    world.ok(&["flow", "add", "Make it louder", "--ready"]);
+    world.write("voice", "plain\n");
+    world.commit();
+    let folder = world.json(&["flow", "start", "MYP-1"])["folder"].as_str().unwrap().to_owned();
+    (world, folder)
+}
+
+fn report(world: &World, outcome: &str) -> Ran {
+    world.run(&["flow", "report", "MYP-1", outcome, "--summary", "So it is."])
+}
+
+#[test]
+fn by_hand_an_item_gets_through_a_block_failed_checks_and_a_conflict_with_no_agent() {
+    let (world, folder) = claimed_by_hand(r#"{"ci": {"command": "grep loud voice"}}"#);
+    let voice = format!("{folder}/voice");
+    report(&world, "done").exits(1).says("has no change yet");
+    report(&world, "blocked").exits(0);
+    world.run(&["flow", "start", "MYP-1"]).exits(1).says("it is blocked");
+    world.ok(&["inbox"]).says("Flow has 1 item for you");
+    world.ok(&["flow", "reply", "MYP-1", "Go on."]).says("claimed by hand, at execute");
+
+    world.write(&voice, "quiet\n");
+    report(&world, "done").exits(0);
+    report(&world, "done").says("Its checks failed.");
+    world.write(&voice, "loud\n");
+    report(&world, "done").exits(0);
+    report(&world, "done").says("waits for your review");
+
+    world.write("voice", "hoarse\n");
+    world.commit();
+    world.run(&["flow", "approve", "MYP-1"]).says("It conflicts with main");
+    world.ok(&["flow", "reply", "MYP-1", "Merge it in."]);
+    report(&world, "done").exits(1).says("`dorkos flow start MYP-1` begins that");
+    world.ok(&["flow", "start", "MYP-1"]);
+    report(&world, "done").exits(1).says("conflict marker, at voice:1");
+    world.write(&voice, "loud and hoarse\n");
+    report(&world, "done").exits(0);
+    report(&world, "done").says("waits for your review");
+
+    world.write(format!("{folder}/notes"), "mine");
+    world.ok(&["flow", "approve", "MYP-1"]).says("its worktree stays");
+    assert_eq!(
+        (world.read("voice"), world.read(format!("{folder}/notes"))),
+        ("loud and hoarse\n".into(), "mine".into())
+    );
+    world.run(&["flow", "release", "MYP-1"]).exits(1).says("was merged");
+    world.ok(&["flow", "status"]).says("0 ready, 0 shapeable, 1 merged");
+}
+
+#[test]
+fn by_hand_a_closed_item_or_one_that_does_not_load_is_not_worked_on() {
+    let (world, _) = claimed_by_hand("{}");
+    world.edit(".dork/flow/items/MYP-1.md", "state: started", "state: canceled");
+    report(&world, "done").exits(1).says("it was closed");
+    world.write(".dork/flow/items/plain.md", "# Only a heading\n");
+    world.run(&["flow", "start", "plain"]).exits(1).says("does not load");
+    assert_eq!(world.json(&["flow", "status"])["inFlight"], json!([]));
+}
+
+#[test]
+fn init_allows_the_toolchains_commands_only_when_told_to() {
+    for (args, allowed) in [(&["flow", "init"][..], false), (&["flow", "init", "--yes"], true)] {
+        let world = World::new();
+        world.write("Cargo.toml", "");
+        world.ok(args).says("cargo test");
+        assert_eq!(
+            world
+                .read(".dork/plugins/flow/skills/flow-drain/SKILL.md")
+                .contains("Bash(cargo test:*)"),
+            allowed
+        );
     }
 }

@@ -11,11 +11,11 @@ use super::{Exit, Session, task};
 use crate::daemon::control::Request;
 use crate::flow::signals::{Report, Subtask, Verdict};
 use crate::flow::tracker::{Marks, NewItem};
-use crate::flow::{self, Desk, Stage, Toolchain, hand};
+use crate::flow::{self, Board, Desk, Stage, Toolchain, hand};
 use crate::reconcile::Workspace;
 use crate::schedule::{self, Task, runs};
 use crate::source::{RelPath, Scope, git, layout};
-use crate::spec::flow::SizeWord;
+use crate::spec::flow::{SizeWord, TrackerKind};
 use crate::spec::item::{ItemType, Size};
 
 #[derive(Subcommand)]
@@ -65,7 +65,9 @@ pub(super) enum Command {
 
 #[derive(Args)]
 pub(super) struct AddArgs {
+    /// What is wanted, in one line
     title: String,
+    /// What is wanted, in full
     #[arg(
         long,
         visible_alias = "body",
@@ -78,11 +80,12 @@ pub(super) struct AddArgs {
     #[arg(long)]
     ready: bool,
     /// From 1, urgent, to 4, low
-    #[arg(long, value_parser = clap::value_parser!(u8).range(0..=4))]
+    #[arg(long, value_parser = clap::value_parser!(u8).range(1..=4))]
     priority: Option<u8>,
     /// xs, sm, md, lg, xl, xxl, or points
-    #[arg(long, value_parser = |word: &str| Size::read(&word.into()).ok_or("this is not a size"))]
+    #[arg(long, value_parser = |word: &str| Size::read(&word.into()).ok_or("use xs, sm, md, lg, xl, xxl, or points"))]
     size: Option<Size>,
+    /// What kind of item it is
     #[arg(long = "type", value_name = "TYPE")]
     item_type: Option<ItemType>,
     /// The tracker's project; on GitHub, a milestone
@@ -136,12 +139,20 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
     let with_item = |id: &str| desk().and_then(|desk| Ok((desk.find(id)?.item.id, desk)));
     match command {
         Command::Init { yes } => init(session, out, &workspace, project, yes)?,
-        Command::Status => show::status(
-            out,
-            &flow::status::of(ctx, store, project, &view.flow_config()?)?,
-            drain(&workspace, project).ok().as_ref(),
-            session.is_watched(project),
-        ),
+        Command::Status => {
+            let status = flow::status::of(ctx, store, project, &view.flow_config()?)?;
+            // No other tracker is asked, so that this works while it is down.
+            let backlog = (status.tracker == TrackerKind::Files)
+                .then(|| desk().and_then(|desk| Ok(Board::load(&desk)?.ranking(&desk.config))))
+                .transpose()?;
+            show::status(
+                out,
+                &status,
+                backlog,
+                drain(&workspace, project).ok().as_ref(),
+                session.is_watched(project),
+            )
+        }
         Command::Next { explain } => show::next(out, &desk()?, explain)?,
         Command::Tick => {
             return task::run_here(
@@ -182,6 +193,16 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
         Command::Reply { id, text } => {
             let (id, desk) = with_item(&id)?;
             let effect = hand::reply(&desk, actor, &id, &text.join(" "))?;
+            if hand::is_parked_by_hand(&desk, &id)? {
+                return tick_for(
+                    session,
+                    out,
+                    &workspace,
+                    project,
+                    &id,
+                    &json!({ "id": id, "resumes": true }),
+                );
+            }
             let then = effect
                 .map(|effect| {
                     format!(" {effect} at the next tick; `dorkos flow tick` runs one now.")
@@ -195,12 +216,14 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
             let (id, desk) = with_item(&id)?;
             let commit = hand::approve(&desk, actor, &id)?;
             let told = json!({ "id": id, "commit": commit });
-            let Some(commit) = commit else {
+            if commit.is_none() && !hand::is_parked_by_hand(&desk, &id)? {
                 out.answer(&told, |out| out.line(format_args!("Approved the plan of {id}. It goes on at the next tick; `dorkos flow tick` runs one now.")));
                 return Ok(Exit::Fine);
-            };
+            }
             if !out.is_json() {
-                out.line(format_args!("Approved commit {} of {id}.", git::short(&commit)));
+                let what = commit
+                    .map_or("the plan".into(), |commit| format!("commit {}", git::short(&commit)));
+                out.line(format_args!("Approved {what} of {id}."));
             }
             return tick_for(session, out, &workspace, project, &id, &told);
         }
@@ -227,7 +250,9 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
         }
         Command::Start { id, stage } => {
             let (id, desk) = with_item(&id)?;
-            show::brief(out, &hand::start(&desk, actor, &id, stage)?);
+            let brief = hand::start(&desk, actor, &id, stage)?;
+            show::brief(out, &brief);
+            return Ok(Exit::findings_if(brief.prompt.is_none()));
         }
         Command::Report(ReportArgs { id, outcome, summary, size, priority, subtask }) => {
             let (id, desk) = with_item(&id)?;
@@ -306,13 +331,19 @@ fn init(
         .unwrap_or_default();
     let proposal =
         format!("Agents may run `{}` unattended{check}.", toolchain.commands.join("`, `"));
-    if !toolchain.commands.is_empty()
-        && !yes
-        && session.can_ask(out)
-        && !out.confirm(&format!(
-            "{proposal} These run whatever code an agent has written. Allow that?"
-        ))?
-    {
+    let is_allowed = yes
+        || toolchain.commands.is_empty()
+        || (session.can_ask(out)
+            && out.confirm(&format!(
+                "{proposal} These run whatever code an agent has written. Allow that?"
+            ))?);
+    if !is_allowed {
+        if !session.can_ask(out) {
+            out.warning(format_args!(
+                "there is no terminal to ask on and no --yes, so agents may not run `{}`",
+                toolchain.commands.join("`, `")
+            ));
+        }
         toolchain = Toolchain::default();
     }
     let created = flow::init(workspace.ctx, &workspace.store, session.actor, project, &toolchain)?;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use crate::cli::output::{BOLD, DIM, GOOD, Output, WAITING, cell, plain};
-use crate::flow::decide::dispatch;
+use crate::flow::decide::dispatch::{self, Ranking};
 use crate::flow::hand::Brief;
 use crate::flow::status::{Item, Status};
 use crate::flow::{Board, Desk};
@@ -70,7 +70,15 @@ pub(super) fn switch(out: &mut Output, task: Option<&Task>, is_watched: bool) {
         None => out.styled(WAITING, "Flow is not set up here; run `dorkos flow init`."),
         Some(task) if task.state != State::Active => out.styled(
             WAITING,
-            format_args!("The loops are off: {}.", task.reason.as_deref().unwrap_or_default()),
+            format_args!(
+                "The loops are off: {}.{}",
+                task.reason.as_deref().unwrap_or_default(),
+                if task.state == State::Disabled {
+                    " `dorkos flow resume` starts them."
+                } else {
+                    ""
+                }
+            ),
         ),
         Some(_) if !is_watched => out.styled(
             WAITING,
@@ -82,7 +90,13 @@ pub(super) fn switch(out: &mut Output, task: Option<&Task>, is_watched: bool) {
     }
 }
 
-pub(super) fn status(out: &mut Output, status: &Status, task: Option<&Task>, is_watched: bool) {
+pub(super) fn status(
+    out: &mut Output,
+    status: &Status,
+    backlog: Option<Ranking>,
+    task: Option<&Task>,
+    is_watched: bool,
+) {
     let mut answer = json!(status);
     answer["state"] = json!(task.map(|task| task.state));
     out.answer(&answer, |out| {
@@ -111,8 +125,13 @@ pub(super) fn status(out: &mut Output, status: &Status, task: Option<&Task>, is_
                 out.table(&[], items.iter().flat_map(rows).flatten());
             }
         }
+        let backlog = backlog
+            .map(|backlog| {
+                format!("{} ready, {} shapeable, ", backlog.ranked.len(), backlog.shapeable_count)
+            })
+            .unwrap_or_default();
         out.line(format_args!(
-            "\n{} merged, and {} tokens spent in all.",
+            "\n{backlog}{} merged, and {} tokens spent in all.",
             status.merged, status.tokens_spent
         ));
         if !status.waiting_for_review.is_empty() || !status.parked.is_empty() {

@@ -87,13 +87,12 @@ pub fn rule(
             Action::Ignore
         }
     };
-    if said.is_agents(identity)
-        || said
-            .body
-            .lines()
-            .all(|line| line.trim().is_empty() || line.trim_start().starts_with('>'))
-    {
+    let is_empty =
+        said.body.lines().all(|line| line.trim().is_empty() || line.trim_start().starts_with('>'));
+    if said.is_agents(identity) {
         (Action::Ignore, 1)
+    } else if is_empty {
+        (Action::Ignore, 5)
     } else if is_parked {
         (Action::Resume, 3)
     } else if said.addresses_agent(identity) {

@@ -181,7 +181,7 @@ pub fn explain(
         (ranking.picked.iter().collect(), &config.autonomy.wip_cap);
     let (mut load, mut reasons) = (ranking.in_flight, Vec::new());
     for (index, candidate) in ranked.iter().enumerate() {
-        let place = ranked.get(index + 1).map_or("last".into(), |next| {
+        let place = ranked.get(index + 1).map_or("no ready item ranks below it".into(), |next| {
             let tier = config
                 .dispatch
                 .rank

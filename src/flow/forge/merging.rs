@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
 
+use crate::diagnostic::refuse;
 use crate::flow::decide::gates::{self, Mergeable};
 use crate::settings::Environment;
 use crate::source::git::{self, Checkout};
@@ -145,15 +146,17 @@ impl Git<'_> {
         let is_merging = Checkout::of(worktree)?
             .is_some_and(|checkout| checkout.git_dir.join("MERGE_HEAD").exists());
         if is_merging || !self.run_in(worktree, &["status", "--porcelain"])?.is_empty() {
-            self.run_in(worktree, &["add", "--all"])?;
             let checked =
-                git::command(self.env, worktree, ["diff", "--cached", "--check"])?.output()?;
-            anyhow::ensure!(
-                !is_merging
-                    || !String::from_utf8_lossy(&checked.stdout)
-                        .contains("leftover conflict marker"),
-                "a merge in its worktree still has conflict markers"
-            );
+                git::command(self.env, worktree, ["diff", "HEAD", "--check"])?.output()?;
+            let said = String::from_utf8_lossy(&checked.stdout);
+            if let Some(place) = said
+                .lines()
+                .find_map(|line| line.strip_suffix(": leftover conflict marker"))
+                .filter(|_| is_merging)
+            {
+                refuse!("a merge in its worktree still has a conflict marker, at {place}");
+            }
+            self.run_in(worktree, &["add", "--all"])?;
             self.commit_in(worktree, &["commit", "--quiet", "--message", message])?;
         }
         Ok(())

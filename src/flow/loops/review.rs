@@ -184,7 +184,10 @@ fn judge(desk: &Desk<'_>, record: &mut Record) -> Result<Option<String>> {
     let proposal = forge.look(record)?;
     let did = |what: &str| Some(format!("{id} {what}"));
     match proposal.fate {
-        Fate::Merged => return finish(desk, record, &proposal.head).map(|()| did("was merged")),
+        Fate::Merged => {
+            return finish(desk, record, &proposal.head)
+                .map(|kept| did(&format!("was merged{kept}")));
+        }
         Fate::Closed => {
             return desk
                 .park(
@@ -293,7 +296,7 @@ fn merge(
         &format!("Merge {}: {}", record.item, crate::text::one_line(&record.title, 72)),
     )? {
         Merge::Done => finish(desk, record, head)
-            .map(|()| Some(format!("merged {} into {}", record.item, record.base))),
+            .map(|kept| Some(format!("merged {} into {}{kept}", record.item, record.base))),
         Merge::Later(why) => {
             let why = format!("the merge waits, and is tried again: {why}");
             if record.why.as_ref() != Some(&why) {
@@ -314,18 +317,19 @@ fn merge(
     }
 }
 
-fn finish(desk: &Desk<'_>, record: &mut Record, head: &str) -> Result<()> {
+/// Returns what there is to say of a worktree that stays.
+fn finish(desk: &Desk<'_>, record: &mut Record, head: &str) -> Result<String> {
     let kept = if desk.config.gates.review.teardown_worktree {
         desk.tidy(record, Some(head))?
     } else {
         None
     };
     let kept = kept
-        .map(|kept| format!(" Its worktree holds more than was merged, so it stays: {kept}."))
+        .map(|kept| format!(", and its worktree stays, since it holds more: {kept}"))
         .unwrap_or_default();
-    record.tell(format!("Merged {} into {}.{kept}", short(head), record.base));
+    record.tell(format!("Merged {} into {}{kept}.", short(head), record.base));
     (record.stage, record.offered, record.notes, record.session, record.checked) =
         (Stage::Done, Some(head.into()), Vec::new(), None, None);
     record.enter(Phase::Done, None, desk.ctx.now());
-    desk.commit(record)
+    desk.commit(record).map(|()| kept)
 }

@@ -244,11 +244,11 @@ impl Tracker for Files<'_> {
         let (find, mut edges) = (|id: String| index.get(&id.to_lowercase()).copied(), Vec::new());
         for (own, item) in items.iter_mut().enumerate() {
             edges.extend(item.blocks.drain(..).filter_map(find).map(|other| (other, own)));
-            for blocker in std::mem::take(&mut item.blocked_by).into_iter().map(find) {
-                match blocker {
+            for blocker in std::mem::take(&mut item.blocked_by) {
+                match find(blocker.clone()) {
                     Some(other) => edges.push((own, other)),
                     // More likely mistyped than done.
-                    None => item.held = Some("it has an unknown blocker".into()),
+                    None => item.held = Some(format!("it has an unknown blocker, {blocker}")),
                 }
             }
         }
