@@ -116,6 +116,10 @@ fn triaged(desk: &Desk<'_>, record: &mut Record, report: &Report) -> Result<()> 
     );
     (record.feedback, record.session, record.spent.recoveries) = (None, None, 0);
     record.notes.push(note.clone());
+    // Closing someone's ticket is not for an unattended agent to decide.
+    if report.outcome == Verdict::Reject && !record.by_hand {
+        return desk.park(record, Phase::Blocked, &format!("{note}\n\nClose it if you agree."));
+    }
     record.tell(note);
     record.stage = match report.outcome {
         Verdict::Simple => Stage::Execute,

@@ -17,7 +17,7 @@ use crate::schedule::{Assignment, Hand, Outcome, Worktree};
 use crate::spec::flow::{TrackerKind, millis};
 
 /// Why we ended an agent ourselves.
-const TAKEN_AWAY: &str = "its item was closed or reassigned";
+const TAKEN_AWAY: &str = "its item was closed, paused or reassigned";
 
 pub(super) struct Carrier<'a> {
     pub desk: &'a Desk<'a>,
@@ -71,7 +71,7 @@ impl Carrier<'_> {
         Ok(match record.phase {
             Phase::Ready if record.stage == Stage::Triage => "it awaits triage again".into(),
             Phase::Ready => format!("it is ready for {}", record.stage),
-            Phase::Rejected => "triage rejected it".into(),
+
             Phase::Working => "its agent was cut off, and a later tick goes on with it".into(),
             Phase::Done => "it is done".into(),
             _ => record.standing(),
@@ -104,7 +104,7 @@ impl Carrier<'_> {
         Ok(worktree)
     }
 
-    /// Says, now and then, whether the ticket has been closed or reassigned.
+    /// Says, now and then, whether the ticket has been taken away.
     pub(super) fn lookout(&self, record: &Record) -> impl FnMut() -> Option<Outcome> + use<'_> {
         let (desk, record, mut looked) = (self.desk, record.clone(), Instant::now());
         let pause = if desk.config.tracker == TrackerKind::Files {
@@ -208,7 +208,7 @@ impl Carrier<'_> {
                 record,
                 unreported(
                     Verdict::Blocked,
-                    format!("its agent gave no outcome. {reason}\n\n{last_words}"),
+                    format!("its agent gave no outcome. {reason}\n\nIts last words: {last_words}"),
                 ),
             ),
             // Nothing is wrong with the item, so it must not sit claimed while the backlog stalls.

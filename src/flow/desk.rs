@@ -251,7 +251,7 @@ impl<'a> Desk<'a> {
         self.commit(record)
     }
 
-    /// The phase in which to let go of an item that has been closed or given to someone else.
+    /// The phase in which to let go of an item that has been closed, paused or given to someone else.
     pub(super) fn taken_away(&self, record: &Record, item: &WorkItem) -> Option<Phase> {
         let owner = Owner::of(item.assignee.as_deref(), &self.config.identity);
         let is_handed_over = owner == Owner::Reviewer
@@ -259,7 +259,9 @@ impl<'a> Desk<'a> {
         let is_reassigned = item.assignee != record.assignee
             && matches!(owner, Owner::Reviewer | Owner::Other)
             && !is_handed_over;
-        (!item.state.is_open()).then_some(Phase::Closed).or(is_reassigned.then_some(Phase::Dropped))
+        (!item.state.is_open())
+            .then_some(Phase::Closed)
+            .or((is_reassigned || item.has(PAUSED)).then_some(Phase::Dropped))
     }
 
     /// Lets go of an item that is no longer ours to work on, and says why.
@@ -270,8 +272,8 @@ impl<'a> Desk<'a> {
     ) -> Result<Option<&'static str>> {
         let (phase, why) = match self.taken_away(record, item) {
             Some(Phase::Closed) => (Phase::Closed, "it was closed"),
+            Some(phase) if item.has(PAUSED) => (phase, "it was paused"),
             Some(phase) => (phase, "it was reassigned"),
-            None if item.has(PAUSED) => (Phase::Dropped, "it was paused"),
             None => return Ok(None),
         };
         (record.is_with_reviewer, record.outbox) = Default::default();

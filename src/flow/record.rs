@@ -282,6 +282,7 @@ impl Record {
             Phase::Review => format!("branch {} waits for your review", self.branch),
             Phase::Blocked | Phase::NeedsRebase => "it is blocked".into(),
             Phase::Done => format!("it was merged; `dorkos flow release {id}` offers it again"),
+            Phase::Rejected => "triage rejected it".into(),
             _ => "it is not claimed".into(),
         };
         self.why.as_ref().map_or(standing.clone(), |why| {

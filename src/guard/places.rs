@@ -72,8 +72,8 @@ pub const SETUP: &[&str] = &[
 ];
 /// What an agent may write in a `.dork`.
 const OPEN_TO_AGENTS: [&str; 2] = [".dork/memory.md", ".dork/.temp"];
-/// Trust approves whatever these say, so there they are setup files too.
-const SETUP_IF_TRUSTED: [&str; 2] = [layout::SKILLS, layout::WORKFLOW];
+/// Setup files only in some projects; see `Places::counts_in`.
+const SOMETIMES_SETUP: [&str; 2] = [layout::SKILLS, layout::WORKFLOW];
 /// The files that move with a CLI's account folder.
 const IN_ACCOUNT: [(&str, &str); 4] = [
     ("CLAUDE_CONFIG_DIR", "settings.json"),
@@ -170,10 +170,15 @@ impl Places {
         };
         (self.is_named_as_setup(path) && !self.is_fixture(path))
             || self.known().iter().any(is_behind_link)
-            || SETUP_IF_TRUSTED
-                .into_iter()
-                .filter_map(project_above)
-                .any(|project| self.is_trusted(project))
+            || SOMETIMES_SETUP.into_iter().any(|name| {
+                project_above(name).is_some_and(|project| self.counts_in(project, name))
+            })
+    }
+
+    /// Trust approves whatever a skill says, and WORKFLOW.md holds dials wherever flow is set up.
+    fn counts_in(&self, project: &Path, name: &str) -> bool {
+        self.is_trusted(project)
+            || (name == layout::WORKFLOW && project.join(layout::FLOW_TASK).exists())
     }
 
     /// Whether a path with a setup file's name lies deeper in the checkout, in a folder that is nobody's project.
@@ -228,9 +233,10 @@ impl Places {
 
     /// The setup files and folders that `folder` holds.
     pub(super) fn setup_under(&self, folder: &Path) -> Vec<PathBuf> {
-        let declared = SETUP_IF_TRUSTED.map(|name| self.folder.join(name));
-        let declared = declared.into_iter().filter(|path| {
-            path.starts_with(folder) && path.exists() && self.is_trusted(&self.folder)
+        let declared = SOMETIMES_SETUP.into_iter().filter_map(|name| {
+            Some(self.folder.join(name)).filter(|path| {
+                path.starts_with(folder) && path.exists() && self.counts_in(&self.folder, name)
+            })
         });
         self.known()
             .iter()

@@ -118,6 +118,7 @@ pub fn for_agent<'a>(
         };
         (is_chosen || named.iter().any(|listed| listed == name))
             && name != crate::spec::flow::TOKEN_VARIABLE
+            && !engine.withheld.iter().any(|withheld| withheld == name)
     };
     let mut env: Environment = ctx.env().iter().filter(|(name, _)| is_passed(name)).collect();
     env.set("DORK_HOME", ctx.home.root().to_string_lossy());

@@ -32,6 +32,8 @@ pub struct Engine {
     pub effort: Option<Effort>,
     /// The folder of a Claude account.
     pub account: Option<PathBuf>,
+    /// Variables that stay behind even if a setting or a server names them.
+    pub withheld: Vec<String>,
 }
 
 pub fn is_enabled(ctx: &Context, runtime: RuntimeId) -> bool {

@@ -166,7 +166,13 @@ impl Persona {
             .or(agent.and_then(|agent| agent.effort))
             .or(default_effort)
             .filter(|_| runtime != RuntimeId::OpenCode);
-        Ok(Engine { runtime, model: model.into_iter().flatten().next().cloned(), effort, account })
+        Ok(Engine {
+            runtime,
+            model: model.into_iter().flatten().next().cloned(),
+            effort,
+            account,
+            withheld: Vec::new(),
+        })
     }
 
     /// The shared MCP servers that this agent gets.

@@ -173,7 +173,14 @@ impl<'a> Job<'a> {
             return Ok(Err("its file changed as the run was starting".into()));
         }
         let persona = Persona::of(ctx, view.declared()).map_err(|fault| anyhow!(fault))?;
-        let engine = persona.engine(ctx, &spec.choice)?;
+        let token = task.dials.as_ref().and_then(|dials| dials.token(|name| ctx.env().get(name)));
+        let withheld = ctx
+            .env()
+            .iter()
+            .filter(|(_, value)| Some(*value) == token)
+            .map(|(name, _)| name.into())
+            .collect();
+        let engine = Engine { withheld, ..persona.engine(ctx, &spec.choice)? };
         persona.identity(run.in_words()).register(store, &started.token)?;
         Ok(Ok(Self {
             ctx,

@@ -31,6 +31,20 @@ const UNUSED: &[&str] = &[
 /// Gives the tracker's token. No agent is ever handed it.
 pub const TOKEN_VARIABLE: &str = "FLOW_TRACKER_TOKEN";
 
+impl FlowConfig {
+    /// The tracker's token, where `variable` reads the environment.
+    pub fn token<'a>(&'a self, variable: impl Fn(&str) -> Option<&'a str>) -> Option<&'a str> {
+        let usual: &[_] = match self.tracker {
+            TrackerKind::Files => &[],
+            TrackerKind::Github => &["GITHUB_TOKEN", "GH_TOKEN"],
+            TrackerKind::Linear => &["LINEAR_API_KEY"],
+        };
+        variable(TOKEN_VARIABLE)
+            .or(self.secrets.tracker_token.as_deref())
+            .or(usual.iter().find_map(|name| variable(name)))
+    }
+}
+
 words! {
     RankTier { Unblockers = "unblockers", Priority = "priority", ProjectStatus = "projectStatus", Type = "type", Size = "size", Age = "age" }
     SizeOrder { SmallFirst = "small-first", LargeFirst = "large-first" }

@@ -143,7 +143,10 @@ fn by_hand_an_item_gets_through_a_block_failed_checks_and_a_conflict_with_no_age
     report(&world, "blocked").exits(0);
     world.run(&["flow", "start", "MYP-1"]).exits(1).says("it is blocked");
     world.ok(&["inbox"]).says("Flow has 1 item for you");
-    world.ok(&["flow", "reply", "MYP-1", "Go on."]).says("claimed by hand, at execute");
+    assert_eq!(
+        world.json(&["flow", "reply", "MYP-1", "Go", "on."])["standing"],
+        "claimed by hand, at execute"
+    );
 
     world.write(&voice, "quiet\n");
     report(&world, "done").exits(0);
@@ -196,4 +199,34 @@ fn init_allows_the_toolchains_commands_only_when_told_to() {
             allowed
         );
     }
+}
+
+#[test]
+fn the_example_has_the_stages_that_init_writes() {
+    let (example, fresh) = (World::example("flow"), World::new());
+    fresh.ok(&["flow", "init"]);
+    let stages = |world: &World| {
+        let mut files = world.tree();
+        files.retain(|path, _| {
+            (path.starts_with(".dork/plugins/flow/skills")
+                || path.starts_with(".dork/plugins/flow/commands"))
+                && !path.contains("flow-drain")
+        });
+        files
+    };
+    assert!(stages(&fresh).len() > 20);
+    assert_eq!(crate::support::differences(&stages(&example), &stages(&fresh)), "");
+}
+
+#[test]
+fn workflow_md_is_guarded_once_flow_is_set_up() {
+    let world = World::new();
+    let call = json!({"tool_name": "Bash", "tool_input": {"command": "echo >> WORKFLOW.md"}, "cwd": world.project}).to_string();
+    let is_refused = || {
+        let ran = crate::support::feed(&mut world.dorkos(&["guard"]), &call);
+        format!("{}{}", ran.stdout, ran.stderr).contains("setup")
+    };
+    assert!(!is_refused());
+    world.ok(&["flow", "init"]);
+    assert!(is_refused());
 }

@@ -221,7 +221,7 @@ fn an_answer_arrives_in_pieces_before_it_is_whole(runtime: RuntimeId) {
     let setup = Setup {
         committer: None,
         transcript: world.root.clone(),
-        engine: Engine { runtime, model: None, effort: None, account: None },
+        engine: Engine { runtime, model: None, effort: None, account: None, withheld: Vec::new() },
         access: Access::for_chat(TrustStop::Ask),
         folder: world.project.clone(),
         system_prompt: "Be brief.".into(),

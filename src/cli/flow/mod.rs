@@ -41,8 +41,10 @@ pub(super) enum Command {
     /// Answer an item's question, or ask for changes to its plan or its work
     Reply {
         id: String,
-        #[arg(required = true, allow_hyphen_values = true)]
-        text: Vec<String>,
+        #[arg(allow_hyphen_values = true)]
+        text: String,
+        /// The rest, if the text is not in quotes
+        more: Vec<String>,
     },
     /// Approve an item's plan, or its work, which is then merged
     Approve { id: String },
@@ -155,14 +157,7 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
         }
         Command::Next { explain } => show::next(out, &desk()?, explain)?,
         Command::Tick => {
-            return task::run_here(
-                session,
-                out,
-                &workspace,
-                &drain(&workspace, project)?,
-                &[],
-                None,
-            );
+            return task::run_here(session, out, &workspace, &drain(&workspace, project)?, &[]);
         }
         Command::Add(AddArgs {
             title,
@@ -190,9 +185,9 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
                 ))
             });
         }
-        Command::Reply { id, text } => {
+        Command::Reply { id, text, more } => {
             let (id, desk) = with_item(&id)?;
-            let effect = hand::reply(&desk, actor, &id, &text.join(" "))?;
+            let effect = hand::reply(&desk, actor, &id, &[vec![text], more].concat().join(" "))?;
             if hand::is_parked_by_hand(&desk, &id)? {
                 return tick_for(
                     session,
@@ -297,7 +292,7 @@ fn tick_for(
         });
         return Ok(Exit::Fine);
     }
-    let exit = task::run_here(session, out, workspace, &task, &[], Some(id))?;
+    let (run, exit) = task::perform_here(session, out, workspace, &task, &[], Some(id))?;
     let status = flow::status::of(
         workspace.ctx,
         &workspace.store,
@@ -307,8 +302,21 @@ fn tick_for(
     let still_held = [status.in_flight, status.parked, status.waiting_for_review]
         .into_iter()
         .flatten()
-        .find(|item| item.id == id && !out.is_json());
-    still_held.iter().for_each(|item| out.line(format_args!("{id}: {}", item.standing)));
+        .find(|item| item.id == id);
+    let mut answer = told.clone();
+    answer["standing"] =
+        json!(still_held.as_ref().map(|item| &item.standing).or(run.reason.as_ref()));
+    out.answer(&answer, |out| {
+        // "nothing to do" would be misleading beside an item that waits.
+        run.reason
+            .iter()
+            .filter(|reason| *reason != "nothing to do")
+            .for_each(|reason| out.line(reason));
+        let untold = still_held.filter(|item| {
+            run.reason.as_ref().is_none_or(|reason| !reason.contains(&item.standing))
+        });
+        untold.iter().for_each(|item| out.line(format_args!("{id}: {}", item.standing)));
+    });
     Ok(exit)
 }
 

@@ -130,7 +130,7 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
             } else {
                 workspace.vouched(session.actor, &task, &digest)?
             };
-            let exit = run_here(session, out, &workspace, &task, &digest, None)?;
+            let exit = run_here(session, out, &workspace, &task, &digest)?;
             return session.tell_daemon(Request::Decided).map(|()| exit);
         }
         Command::Cancel { name } => cancel(out, &workspace, &name)?,
@@ -291,8 +291,21 @@ pub(super) fn run_here(
     workspace: &Workspace<'_>,
     task: &Task,
     vouched: &[String],
-    only: Option<&str>,
 ) -> Result<Exit> {
+    let (run, exit) = perform_here(session, out, workspace, task, vouched, None)?;
+    out.answer(&run, |out| show_ending(out, &run));
+    Ok(exit)
+}
+
+/// Shows the transcript as it comes, but not the ending.
+pub(super) fn perform_here(
+    session: &Session,
+    out: &mut Output,
+    workspace: &Workspace<'_>,
+    task: &Task,
+    vouched: &[String],
+    only: Option<&str>,
+) -> Result<(runs::Run, Exit)> {
     let (ctx, store, stop) = (workspace.ctx, &workspace.store, super::stop_flag()?);
     ctx.settings.require_valid()?;
     let started = Started::now(ctx, store, session.actor, task)?;
@@ -313,8 +326,7 @@ pub(super) fn run_here(
     )?;
     let run = runs::get(store, id)?.context("the run's record is gone")?;
     runs::prune_after(ctx, store, id)?;
-    out.answer(&run, |out| show_ending(out, &run));
-    Ok(Exit::findings_if(!matches!(outcome.status, Status::Completed | Status::Skipped)))
+    Ok((run, Exit::findings_if(!matches!(outcome.status, Status::Completed | Status::Skipped))))
 }
 
 fn show_ending(out: &mut Output, run: &Run) {

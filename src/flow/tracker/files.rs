@@ -268,7 +268,7 @@ impl Tracker for Files<'_> {
             .with_context(|| format!("{id} is gone"))?;
         Ok(Some(Ticket {
             item: work_item(id, &file, &self.load(&[layout::FLOW_PROJECTS])?),
-            description: halves(&text).0.trim().into(),
+            description: halves(&text).0.trim().replace("\r\n", "\n"),
         }))
     }
 

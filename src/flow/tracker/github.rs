@@ -83,7 +83,7 @@ impl<'a> Api<'a> {
             store,
             view.scope(),
             &SERVICE,
-            format!("Bearer {}", super::token(ctx, config, &["GITHUB_TOKEN", "GH_TOKEN"])?),
+            format!("Bearer {}", super::token(ctx, config)?),
         );
         let me = Some(config.identity.agent.clone())
             .filter(|agent| agent != "auto")

@@ -103,7 +103,7 @@ impl<'a> Linear<'a> {
             ),
         };
         // A personal key goes bare, and an OAuth token after `Bearer`.
-        let token = super::token(ctx, config, &["LINEAR_API_KEY"])?;
+        let token = super::token(ctx, config)?;
         let client = Client::new(
             ctx,
             store,

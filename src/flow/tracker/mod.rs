@@ -133,12 +133,8 @@ pub fn open<'a>(
     })
 }
 
-fn token(ctx: &Context, config: &FlowConfig, usual: &[&str]) -> Result<String> {
-    let given = ctx
-        .env()
-        .get(TOKEN_VARIABLE)
-        .or(config.secrets.tracker_token.as_deref())
-        .or(usual.iter().find_map(|name| ctx.env().get(name)));
+fn token(ctx: &Context, config: &FlowConfig) -> Result<String> {
+    let given = config.token(|name| ctx.env().get(name));
     let token = given.with_context(|| {
         format!(
             "there is no token for {}; put {TOKEN_VARIABLE} in {}/.env",

@@ -113,9 +113,10 @@ fn killing_the_daemon_at_each_stage_loses_nothing_and_claims_nothing_twice() {
 }
 
 #[test]
-fn closing_or_reassigning_an_item_stops_its_run_and_keeps_its_work() {
+fn closing_pausing_or_reassigning_an_item_stops_its_run_and_keeps_its_work() {
     for (from, to) in [
         ("state: started", "state: canceled"),
+        ("agent/claimed", "agent/paused"),
         ("state: started", "state: started\nassignee: someone"),
     ] {
         let [commit, _] = commits("shout");
@@ -192,4 +193,14 @@ fn a_claim_keeps_the_rest_of_the_file_as_it_was_written() {
     assert_eq!(world.json(&["flow", "next"])["ranked"], json!(["APP-2", "APP-1"]));
     world.edit(item, "state: unstarted", "state: completed");
     assert_eq!(world.json(&["flow", "next"])["ranked"], json!(["APP-3", "APP-1"]));
+}
+
+#[test]
+fn what_triage_rejects_is_left_for_the_person_to_close() {
+    let (world, _model) =
+        project(json!({}), at("triage", ID, reports("reject", "It is done already.")));
+    world.ok(&["flow", "add", "Make it louder"]);
+    let parked = tick_until(&world, "parked", ID);
+    assert!(parked["why"].as_str().unwrap().contains("It is done already."), "{parked}");
+    assert!(!world.read(ITEM).contains("canceled"));
 }
