@@ -6,8 +6,8 @@ use clap::{Args, Parser, Subcommand};
 use serde_json::{Value, json};
 
 use super::{
-    activity, agent, chat, config, export, flow, guard, harness, inbox, machine, plugin, project,
-    reconcile, servers, task, validate,
+    activity, agent, chat, config, export, flow, guard, harness, inbox, machine, manual, plugin,
+    project, reconcile, servers, task, validate,
 };
 use crate::settings::Flag;
 use crate::spec::config::LogLevel;
@@ -160,6 +160,26 @@ pub(super) enum Command {
     },
     /// List, print or write the JSON Schemas
     Schema(validate::SchemaArgs),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page
+    Man(manual::ManArgs),
+}
+
+impl Command {
+    /// Whether it may wait for a remote or an agent before it has anything to say.
+    pub(super) fn may_be_quietly_long(&self) -> bool {
+        matches!(
+            self,
+            Self::Apply
+                | Self::Install(_)
+                | Self::Update(_)
+                | Self::Project(_)
+                | Self::Task(_)
+                | Self::Flow(_)
+                | Self::Doctor
+        )
+    }
 }
 
 #[derive(Subcommand)]

@@ -12,6 +12,7 @@ mod guard;
 mod harness;
 mod inbox;
 mod machine;
+mod manual;
 mod operation;
 mod output;
 mod plugin;
@@ -76,6 +77,9 @@ pub fn main() -> ExitCode {
 
 fn run(cli: Cli, out: &mut Output) -> Result<Exit> {
     let session = Session::new(&cli.global, cli.daemon.flags(&cli.global))?;
+    if cli.command.as_ref().is_some_and(Command::may_be_quietly_long) {
+        out.show_progress();
+    }
     let words = operation::in_words(cli.command.as_ref())?;
     let asked = Asked {
         actor: session.actor,
@@ -84,7 +88,8 @@ fn run(cli: Cli, out: &mut Output) -> Result<Exit> {
         folder: &session.folder,
     };
     let ran = policy::operate(|| session.ctx(), &asked, || dispatch(&session, out, cli.command));
-    ran.inspect_err(|_| out.secrets = session.secrets())
+    ran.map_err(|error| crate::store::explain(error, &session.home))
+        .inspect_err(|_| out.secrets = session.secrets())
 }
 
 fn dispatch(session: &Session, out: &mut Output, command: Option<Command>) -> Result<Exit> {
@@ -94,6 +99,8 @@ fn dispatch(session: &Session, out: &mut Output, command: Option<Command>) -> Re
         None => reconcile::daemon(session, out),
         Some(Command::Init(args)) => project::init(session, out, &args),
         Some(Command::Validate(args)) => validate::validate(session, out, &args),
+        Some(Command::Completions { shell }) => manual::completions(out, shell),
+        Some(Command::Man(args)) => manual::man(out, &args),
         Some(Command::Schema(args)) => validate::schema(out, &args),
         Some(Command::Status(args)) => reconcile::status(session, out, &args),
         Some(Command::Plan(args)) => reconcile::plan(session, out, &args),

@@ -37,6 +37,8 @@ pub(super) fn of(command: Option<&Command>) -> Operation {
     let Some(command) = command else { return RunDaemon };
     match command {
         Command::Schema(args) if args.write.is_none() => Describe,
+        Command::Completions { .. } => Describe,
+        Command::Man(args) if args.write.is_none() => Describe,
         Command::Guard(_) => JudgeCall,
         Command::Mcp { command: None } => ServeTools,
         Command::Validate(_)
@@ -50,7 +52,7 @@ pub(super) fn of(command: Option<&Command>) -> Operation {
         | Command::Doctor
         | Command::Skill(SkillCommand::List)
         | Command::Config { command: None } => Read,
-        Command::Init(_) | Command::Schema(_) => SetUp,
+        Command::Init(_) | Command::Schema(_) | Command::Man(_) => SetUp,
         Command::Apply => Apply,
         Command::Approve(_) | Command::Deny(_) => Decide,
         Command::Install(args) if args.allow_hooks => Decide,

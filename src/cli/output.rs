@@ -5,6 +5,7 @@ use std::io::{ErrorKind, Write as _};
 use std::path::{Path, PathBuf};
 
 use anstyle::{AnsiColor, Style};
+use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::Serialize;
@@ -58,6 +59,8 @@ pub(super) struct Output {
     is_json: bool,
     pending: String,
     has_failed: bool,
+    /// Shown until there is something to print.
+    progress: Option<ProgressBar>,
     here: Option<PathBuf>,
     /// What a failure must not repeat.
     pub secrets: crate::secret::Known,
@@ -69,8 +72,26 @@ impl Output {
             is_json,
             pending: String::new(),
             has_failed: false,
+            progress: None,
             here: std::env::current_dir().ok(),
             secrets: Default::default(),
+        }
+    }
+
+    /// At a terminal, counts the seconds from the first on, so that quick work shows nothing.
+    pub(super) fn show_progress(&mut self) {
+        let waited = |state: &ProgressState, line: &mut dyn std::fmt::Write| {
+            if let seconds @ 1.. = state.elapsed().as_secs() {
+                let _ = write!(line, "Working… {seconds}s");
+            }
+        };
+        let bar = ProgressBar::new_spinner();
+        if let Ok(style) = ProgressStyle::with_template("{waited}")
+            && !bar.is_hidden()
+        {
+            bar.set_style(style.with_key("waited", waited));
+            bar.enable_steady_tick(std::time::Duration::from_millis(250));
+            self.progress = Some(bar);
         }
     }
 
@@ -231,6 +252,7 @@ impl Output {
     }
 
     pub(super) fn flush(&mut self) {
+        self.progress.take().iter().for_each(ProgressBar::finish_and_clear);
         let pending = std::mem::take(&mut self.pending);
         let mut stdout = anstream::stdout();
         // Stripped in one go, since the stream would write each piece between two styles by itself.

@@ -28,7 +28,7 @@ use crate::policy::{audit, petitions};
 use crate::schedule::{self, runs};
 use crate::settings::{Settings, edit};
 use crate::source::Scope;
-use crate::store::Store;
+use crate::store::{self, Store};
 use crate::{runtime, text};
 
 /// Timers stand still while the machine sleeps, so the wall clock is read at least this often.
@@ -56,6 +56,7 @@ struct Daemon {
     events: mpsc::Sender<Event>,
     info: Arc<Mutex<Info>>,
     next_full_pass: Instant,
+    is_ready: bool,
 }
 
 /// Runs until a signal stops it.
@@ -83,12 +84,14 @@ pub fn run(ctx: Context, started_in: Option<Scope>, colour: bool) -> Result<()> 
         events: events.clone(),
         info: Arc::clone(&info),
         next_full_pass: Instant::now(),
+        is_ready: false,
     };
 
     daemon.say_hello();
     daemon.follow_settings();
     let socket = control::serve(&daemon.ctx.home, events, info)?;
     daemon.full_pass();
+    daemon.is_ready = true;
     let count = daemon.scopes.projects().count();
     info!(
         "ready: watching {} and {}, with {}; Ctrl-C stops",
@@ -221,6 +224,12 @@ impl Daemon {
         {
             error!("cannot tidy the runs: {error:#}");
         }
+        // Not at the start, which is to be quick and may follow a restore.
+        if self.is_ready
+            && let Err(error) = self.store.copy_daily(&self.ctx)
+        {
+            error!("cannot back the database up: {:#}", store::explain(error, &self.ctx.home));
+        }
         // Spaced by their own cost, these passes take a twentieth of a percent of one core.
         let pause =
             (started.elapsed() * 2000).clamp(Duration::from_secs(30), Duration::from_secs(900));
@@ -300,7 +309,7 @@ impl Daemon {
             self.workers.start_queued(&self.ctx, &self.store, |scope| self.scopes.contains(scope))
         });
         if let Err(error) = started {
-            error!("cannot record or start runs: {error:#}");
+            error!("cannot record or start runs: {:#}", store::explain(error, &self.ctx.home));
             std::thread::sleep(HEARTBEAT);
         }
     }

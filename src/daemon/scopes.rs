@@ -237,6 +237,7 @@ impl Scopes {
             match applied {
                 Ok(applied) => report.extend(applied),
                 Err(error) => {
+                    let error = crate::store::explain(error, &ctx.home);
                     error!("cannot reconcile {}: {error:#}", scope.root().display());
                     failure = Some(error);
                 }

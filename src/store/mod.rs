@@ -1,5 +1,7 @@
 //! `state.db`: what happened and what the person decided. Each feature owns its own tables.
 
+mod repair;
+
 use std::fs::OpenOptions;
 use std::os::unix::fs::OpenOptionsExt;
 use std::time::Duration;
@@ -9,8 +11,11 @@ use jiff::Timestamp;
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, ToSql, Transaction, TransactionBehavior};
 
+pub use self::repair::explain;
 use crate::context::Context;
 use crate::source::files;
+
+const FILE: &str = "state.db";
 
 /// Released migrations never change; a new format is a new entry.
 const MIGRATIONS: &[&str] = &[
@@ -33,12 +38,12 @@ impl std::ops::Deref for Store {
 
 impl Store {
     pub fn open(ctx: &Context) -> Result<Self> {
-        let path = ctx.home.root().join("state.db");
+        let path = ctx.home.root().join(FILE);
         Self::open_with(ctx, MIGRATIONS).with_context(|| format!("cannot open {}", path.display()))
     }
 
     fn open_with(ctx: &Context, migrations: &[&str]) -> Result<Self> {
-        let path = ctx.home.private_folder("")?.join("state.db");
+        let path = ctx.home.private_folder("")?.join(FILE);
         // SQLite would make it readable by all, and gives its side files the same mode. An existing
         // file is not opened here: closing it would drop the locks of this process's other connections.
         let _ = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path);

@@ -12,7 +12,7 @@ const OUTSIDER: (&str, &str) = ("DORKOS_OUTSIDER", "a caller");
 
 /// Every command, and each flag that makes it another operation, with who may run it.
 const COMMANDS: &[(Rule, &[&str])] = &[
-    (Rule::Anyone, &["schema", "guard", "mcp"]),
+    (Rule::Anyone, &["schema", "guard", "mcp", "completions bash", "man"]),
     (
         Rule::Agents,
         &[
@@ -29,6 +29,7 @@ const COMMANDS: &[(Rule, &[&str])] = &[
             "skill list",
             "chat --list",
             "schema --write s",
+            "man --write m",
             "harness sync",
             "harness sync --check",
             "harness adopt",

@@ -10,10 +10,10 @@ use proptest::test_runner::{RngAlgorithm, TestRng};
 use crate::support::{World, eventually};
 
 /// A daemon that is killed with SIGKILL when this is dropped.
-struct Doomed(Child);
+pub struct Doomed(Child);
 
 impl Doomed {
-    fn start(world: &World, clock_ms: i64) -> Self {
+    pub fn start(world: &World, clock_ms: i64) -> Self {
         let library =
             format!("/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", std::env::consts::ARCH);
         let offset = (clock_ms - Timestamp::now().as_millisecond()) as f64 / 1000.0;
@@ -21,6 +21,11 @@ impl Doomed {
         let mut daemon = world.dorkos(&[]);
         daemon.env("LD_PRELOAD", library).env("FAKETIME", format!("{offset:+}"));
         Self(daemon.env("FAKETIME_DONT_FAKE_MONOTONIC", "1").stderr(log).spawn().unwrap())
+    }
+
+    pub fn end(&mut self, signal: rustix::process::Signal) {
+        rustix::process::kill_process(rustix::process::Pid::from_child(&self.0), signal).unwrap();
+        self.0.wait().unwrap();
     }
 }
 

@@ -5,6 +5,7 @@ mod audit;
 mod chat;
 mod cluster;
 mod editor;
+mod faults;
 mod flow;
 mod gitops;
 mod guard;
@@ -14,7 +15,8 @@ mod model;
 mod published;
 mod runs;
 mod runtimes;
+mod soak;
 mod starter;
-#[expect(dead_code, reason = "shared with the cli tests, which use the rest")]
+
 #[path = "../support/mod.rs"]
 mod support;
