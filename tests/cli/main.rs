@@ -7,6 +7,7 @@ mod authority;
 mod calendar;
 mod daemon;
 mod flow;
+mod flow_dials;
 mod gitops;
 mod guard;
 mod harness;

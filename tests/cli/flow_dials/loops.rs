@@ -1,0 +1,186 @@
+//! Which loops run, in what order and when.
+
+use super::*;
+use crate::support::{eventually, wait_for};
+
+/// A check that kills the tick which runs it, while `~/fatal` exists.
+const FATAL_CHECK: &str = "if test -e ~/fatal; then kill -9 $PPID; fi";
+
+/// Each loop, and what a tick says when it has done its chore.
+const CHORES: [(&str, &str); 6] = [
+    ("recovery", "recovered A-1"),
+    ("inbox", "resumed A-2"),
+    ("review", "A-3 has changes requested"),
+    ("dispatch", "claimed A-4"),
+    ("triage", "took A-5 for triage"),
+    ("hygiene", "closed project launch"),
+];
+
+/// Leaves A-1 at work, with no tick behind it.
+fn orphan(world: &World) {
+    world.write("../home/fatal", "");
+    ready(world, "A-1", "execute", "");
+    work(world, "A-1", "work");
+    assert_stands(world, "A-1", "was cut off", &FATAL_CHECK);
+}
+
+/// The loops that do their chore in one tick, in the order in which they do.
+fn loops_at_work(dials: &Value) -> Vec<&'static str> {
+    let world = project(
+        &json!({"ci.command": FATAL_CHECK, "autonomy.wipCap.global": 9, "gates.projectCompletion": "auto"}),
+    );
+    ready(&world, "A-2", "execute", "");
+    start(&world, "A-2");
+    report(&world, "A-2", "blocked").exits(0);
+    ready(&world, "A-3", "execute", "");
+    work(&world, "A-3", "work");
+    orphan(&world);
+    std::fs::remove_file(world.root.join("home/fatal")).unwrap();
+    world.ok(&["flow", "reply", "A-2", "Go on."]);
+    world.ok(&["flow", "reply", "A-3", "Once more."]);
+    ready(&world, "A-4", "execute", "");
+    item(&world, "A-5", "labels: [stage/capture]");
+    finished_project(&world);
+    // Nothing is claimed unless there is an agent to start. What becomes of it is beside the point.
+    std::os::unix::fs::symlink(which::which("false").unwrap(), world.root.join("bin/claude"))
+        .unwrap();
+
+    world.write(LOCAL_DIALS, nested(dials).to_string());
+    world.run(&["flow", "tick"]);
+    let said = world.json(&["task", "runs"])[0]["reason"].to_string();
+    let mut done: Vec<_> =
+        CHORES.iter().filter_map(|(name, news)| Some((said.find(news)?, *name))).collect();
+    done.sort_unstable();
+    done.into_iter().map(|(_, name)| name).collect()
+}
+
+#[test]
+fn a_loop_that_is_off_leaves_its_chore() {
+    for dial in [
+        "loops.recovery.enabled",
+        "loops.inbox.enabled",
+        "loops.review.enabled",
+        "loops.dispatch.enabled",
+        "loops.triage.enabled",
+        "loops.hygiene.enabled",
+    ] {
+        let others: Vec<_> =
+            CHORES.iter().map(|(name, _)| *name).filter(|name| !dial.contains(name)).collect();
+        assert_eq!(loops_at_work(&json!({dial: false})), others, "{dial}");
+    }
+}
+
+#[test]
+fn priorities_order_the_loops() {
+    let mut order = CHORES.map(|(name, _)| name);
+    assert_eq!(loops_at_work(&json!({})), order);
+    // Beyond every default, so that a priority which was ignored would put its loop first.
+    let backwards = json!({
+        "loops.recovery.priority": 105, "loops.inbox.priority": 104, "loops.review.priority": 103,
+        "loops.dispatch.priority": 102, "loops.triage.priority": 101, "loops.hygiene.priority": 100,
+    });
+    order.reverse();
+    assert_eq!(loops_at_work(&backwards), order);
+    assert_eq!(loops_at_work(&json!({"loops.hygiene.priority": -1}))[0], "hygiene");
+}
+
+#[test]
+fn recovery_tries_only_so_often_and_then_blocks_or_gives_up() {
+    for (mut dials, retries, label) in [
+        (json!({}), 2, "agent/blocked"),
+        (json!({"recovery.maxRetries": 0}), 0, "agent/blocked"),
+        (json!({"recovery.onExhausted": "escalate"}), 2, "agent/blocked"),
+        (json!({"recovery.onExhausted": "abandon"}), 2, "agent/paused"),
+    ] {
+        dials["ci.command"] = FATAL_CHECK.into();
+        let world = project(&dials);
+        orphan(&world);
+        let is_killed = |_: &u32| world.run(&["flow", "tick"]).code == -1;
+        assert_eq!((0..5).take_while(is_killed).count(), retries, "{dials}");
+        let text = world.read(item_file("A-1"));
+        assert!(text.contains(label), "{dials}: {text}");
+    }
+}
+
+/// When each loop that has run last did.
+fn last_runs(world: &World) -> Vec<(String, String)> {
+    let text = |value: &Value| value.as_str().map(str::to_owned);
+    let status = world.json(&["flow", "status"]);
+    let loops = status["loops"].as_array().unwrap().iter();
+    loops.filter_map(|one| text(&one["name"]).zip(text(&one["lastRun"]))).collect()
+}
+
+/// A project whose loops are on, with a cron that fires once in four years.
+fn switched_on(dials: &Value) -> World {
+    let world = project(dials);
+    edit_drain(&world, "0 * * * *", "0 0 29 2 *");
+    world.ok(&["flow", "resume"]);
+    world
+}
+
+#[test]
+fn in_the_daemons_seat_the_loops_need_no_cron() {
+    let world = switched_on(&json!({"gates.projectCompletion": "auto"}));
+    let file = finished_project(&world);
+    let daemon = world.daemon(&[]);
+    world.skill("later", "");
+    eventually("the daemon has made another pass", || world.path(".claude/skills/later").exists());
+    assert_eq!(last_runs(&world), []);
+
+    world.write(LOCAL_DIALS, nested(&json!({"autonomy.seat": "daemon"})).to_string());
+    daemon.logs("closed project launch");
+    assert!(world.read(file).contains("state: completed"));
+}
+
+#[test]
+fn each_loop_comes_round_on_its_own_interval() {
+    let intervals = [
+        "loops.recovery.intervalMs",
+        "loops.inbox.intervalMs",
+        "loops.review.intervalMs",
+        "loops.dispatch.intervalMs",
+        "loops.triage.intervalMs",
+        "loops.hygiene.intervalMs",
+    ];
+    for (dial, (name, _)) in intervals.into_iter().zip(CHORES) {
+        let mut dials = json!({"autonomy.seat": "daemon"});
+        intervals.iter().for_each(|other| dials[other] = 86_400_000.into());
+        dials[dial] = 100.into();
+        let world = switched_on(&dials);
+        let _daemon = world.daemon(&[]);
+        let first = wait_for("every loop has run", 25, || {
+            Some(last_runs(&world)).filter(|runs| runs.len() == CHORES.len())
+        });
+        let later = wait_for("a loop runs again", 25, || {
+            Some(last_runs(&world)).filter(|runs| *runs != first)
+        });
+        let again: Vec<_> =
+            later.iter().filter(|run| !first.contains(run)).map(|(name, _)| name).collect();
+        assert_eq!(again, [name]);
+    }
+}
+
+#[test]
+fn the_ticks_own_file_says_whether_and_when_it_fires() {
+    let world = project(&json!({}));
+    let next = || world.task("flow-drain")["nextRun"].as_str().map(|at| at[10..16].to_owned());
+    assert_eq!(next(), None);
+    edit_drain(&world, "enabled: false", "enabled: true");
+    assert!(next().unwrap().ends_with(":00"));
+    edit_drain(&world, "0 * * * *", "15 9 * * *");
+    assert_eq!(next().unwrap(), "T09:15");
+    edit_drain(&world, "timezone: UTC", "timezone: Asia/Tokyo");
+    assert_eq!(next().unwrap(), "T00:15");
+}
+
+#[test]
+fn max_runtime_ends_a_tick() {
+    for (limit, expected) in [("2h", IN_REVIEW), ("1s", "was cut off")] {
+        let world = project(&json!({"ci.command": "sleep 2"}));
+        world.provide("sleep");
+        edit_drain(&world, "max-runtime: 2h", &format!("max-runtime: {limit}"));
+        ready(&world, "A-1", "execute", "");
+        work(&world, "A-1", "work");
+        assert_stands(&world, "A-1", expected, &limit);
+    }
+}
