@@ -11,12 +11,13 @@ use anyhow::Result;
 
 use super::carry::Carrier;
 use super::loops::{Round, Work};
+use super::record::Phase;
 use super::tracker::http::Outage;
 use super::{Board, Desk, clock, signals};
 use crate::runtime::event::{Cause, Usage};
 use crate::schedule::runs::{Status, Trigger};
 use crate::schedule::{Hand, Job, Outcome};
-use crate::spec::flow::{Concurrency, LoopId};
+use crate::spec::flow::{AutonomyMode, Concurrency, LoopId};
 use crate::store::Store;
 
 const PAUSE: Duration = Duration::from_millis(250);
@@ -237,6 +238,13 @@ impl Tick<'_> {
             .chain(self.queue.iter().map(|work| work.item().into()))
             .collect();
         let is_busy = !taken.is_empty();
+        if desk.config.autonomy.default == AutonomyMode::Manual {
+            // The end of a stage is a change that wakes dispatch, which would go straight on to the next.
+            let set_down = board.records_where(|record| {
+                record.phase == Phase::Ready && self.started.contains(&record.item)
+            });
+            taken.extend(set_down.into_iter().map(|record| record.item));
+        }
         if let Some(only) = self.only {
             board.items.retain(|item| item.id == only);
             taken.extend(board.records.keys().filter(|id| *id != only).cloned());
@@ -289,11 +297,10 @@ fn perform(job: &Job<'_>, work: &Work, since: Instant) -> Result<(String, Outcom
         Err(error) => {
             // It stays at work for recovery to count, unless the fault was the tracker's.
             if let Ok(mut record) = desk.record(work.item())
-                && record.phase == super::record::Phase::Working
+                && record.phase == Phase::Working
             {
                 record.why = Some(format!("{error:#}"));
-                record.phase =
-                    if error.is::<Outage>() { super::record::Phase::Queued } else { record.phase };
+                record.phase = if error.is::<Outage>() { Phase::Queued } else { record.phase };
                 desk.save(&mut record)?;
             }
             carrier.outcome.absorb(failure(&error.context(work.item().to_owned())));
