@@ -3,14 +3,13 @@
 use super::*;
 use crate::support::REPOSITORY;
 
-/// Only GitHub and Linear read these, so no test on the files tracker can turn them.
-const OF_OUTSIDE_TRACKERS: [&str; 6] = [
+/// These say how to reach GitHub or Linear, and are left to the tests of those trackers.
+const OF_OUTSIDE_TRACKERS: [&str; 5] = [
     "tracker",
     "connection.repository",
     "connection.team.key",
     "connection.team.id",
     "secrets.trackerToken",
-    "ingestion.pollIntervalMs",
 ];
 
 /// Each dial of the JSON Schema, by its dotted name.

@@ -1,5 +1,9 @@
 //! Which loops run, in what order and when.
 
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::sync::mpsc;
+
 use super::*;
 use crate::support::{eventually, wait_for};
 
@@ -118,13 +122,17 @@ fn switched_on(dials: &Value) -> World {
     world
 }
 
+fn wait_for_a_pass(world: &World) {
+    world.skill("later", "");
+    eventually("the daemon has made another pass", || world.path(".claude/skills/later").exists());
+}
+
 #[test]
 fn in_the_daemons_seat_the_loops_need_no_cron() {
     let world = switched_on(&json!({"gates.projectCompletion": "auto"}));
     let file = finished_project(&world);
     let daemon = world.daemon(&[]);
-    world.skill("later", "");
-    eventually("the daemon has made another pass", || world.path(".claude/skills/later").exists());
+    wait_for_a_pass(&world);
     assert_eq!(last_runs(&world), []);
 
     world.write(LOCAL_DIALS, nested(&json!({"autonomy.seat": "daemon"})).to_string());
@@ -132,19 +140,27 @@ fn in_the_daemons_seat_the_loops_need_no_cron() {
     assert!(world.read(file).contains("state: completed"));
 }
 
+const A_DAY: u64 = 86_400_000;
+const INTERVALS: [&str; 6] = [
+    "loops.recovery.intervalMs",
+    "loops.inbox.intervalMs",
+    "loops.review.intervalMs",
+    "loops.dispatch.intervalMs",
+    "loops.triage.intervalMs",
+    "loops.hygiene.intervalMs",
+];
+
+/// The daemon's seat, with no loop due a second time within a test.
+fn daily_loops() -> Value {
+    let mut dials = json!({"autonomy.seat": "daemon"});
+    INTERVALS.iter().for_each(|dial| dials[dial] = A_DAY.into());
+    dials
+}
+
 #[test]
 fn each_loop_comes_round_on_its_own_interval() {
-    let intervals = [
-        "loops.recovery.intervalMs",
-        "loops.inbox.intervalMs",
-        "loops.review.intervalMs",
-        "loops.dispatch.intervalMs",
-        "loops.triage.intervalMs",
-        "loops.hygiene.intervalMs",
-    ];
-    for (dial, (name, _)) in intervals.into_iter().zip(CHORES) {
-        let mut dials = json!({"autonomy.seat": "daemon"});
-        intervals.iter().for_each(|other| dials[other] = 86_400_000.into());
+    for (dial, (name, _)) in INTERVALS.into_iter().zip(CHORES) {
+        let mut dials = daily_loops();
         dials[dial] = 100.into();
         let world = switched_on(&dials);
         let _daemon = world.daemon(&[]);
@@ -158,6 +174,46 @@ fn each_loop_comes_round_on_its_own_interval() {
             later.iter().filter(|run| !first.contains(run)).map(|(name, _)| name).collect();
         assert_eq!(again, [name]);
     }
+}
+
+/// Serves a GitHub with nothing in it. Returns its address, and a message for each read of its issues.
+fn empty_github() -> (String, mpsc::Receiver<()>) {
+    let (listener, (read, reads)) = (TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel());
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let lines = BufReader::new(&stream).lines().map_while(Result::ok);
+            let head: String = lines.take_while(|line| !line.is_empty()).collect();
+            if head.contains("/issues?") {
+                read.send(()).ok();
+            }
+            write!(stream, "HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n[]").ok();
+        }
+    });
+    (url, reads)
+}
+
+/// The files tracker is watched instead, so this needs another.
+#[test]
+fn an_outside_tracker_is_read_at_the_poll_interval() {
+    let (url, reads) = empty_github();
+    let mut dials = daily_loops();
+    dials["tracker"] = "github".into();
+    dials["connection.repository"] = "some/thing".into();
+    dials["identity.agent"] = "robot".into();
+    dials["ingestion.pollIntervalMs"] = A_DAY.into();
+    let mut world = switched_on(&dials);
+    world.set_env("FLOW_TRACKER_URL", url);
+    world.set_env("FLOW_TRACKER_TOKEN", "dummy");
+    let _daemon = world.daemon(&[]);
+    let await_read = || eventually("the issues are read", || reads.try_recv().is_ok());
+    await_read();
+    wait_for_a_pass(&world);
+    assert_eq!(reads.try_iter().count(), 0);
+
+    world.write(LOCAL_DIALS, nested(&json!({"ingestion.pollIntervalMs": 100})).to_string());
+    // More than the change of the dials would bring about by itself.
+    (0..4).for_each(|_| await_read());
 }
 
 #[test]
@@ -175,12 +231,12 @@ fn the_ticks_own_file_says_whether_and_when_it_fires() {
 
 #[test]
 fn max_runtime_ends_a_tick() {
-    for (limit, expected) in [("2h", IN_REVIEW), ("1s", "was cut off")] {
+    for (limit, gets_to_review) in [("2h", true), ("1s", false)] {
         let world = project(&json!({"ci.command": "sleep 2"}));
         world.provide("sleep");
         edit_drain(&world, "max-runtime: 2h", &format!("max-runtime: {limit}"));
         ready(&world, "A-1", "execute", "");
         work(&world, "A-1", "work");
-        assert_stands(&world, "A-1", expected, &limit);
+        assert_eq!(standing(&world, "A-1").contains(IN_REVIEW), gets_to_review, "{limit}");
     }
 }

@@ -1,6 +1,8 @@
 //! How far and how widely agents go by themselves, and what stops them.
 
 use super::*;
+use crate::model::ended_run;
+use crate::support::wait_for;
 
 #[test]
 fn manual_does_one_stage_a_tick() {
@@ -13,6 +15,25 @@ fn manual_does_one_stage_a_tick() {
     assert!(model.requests_with(&marker("verify", "A-1")).is_empty());
     world.ok(&["flow", "tick"]);
     assert_stands(&world, "A-1", IN_REVIEW, &manual);
+}
+
+#[test]
+fn manual_stops_after_a_stage_in_the_daemons_seat_too() {
+    let dials = json!({
+        "autonomy.default": "manual", "autonomy.seat": "daemon", "loops.hygiene.intervalMs": 100,
+        "loops.dispatch.intervalMs": 86_400_000,
+    });
+    let (world, model) = project(nested(&dials), Vec::new());
+    ready(&world, "A-1", "ideate", "");
+    let _daemon = world.daemon(&[]);
+    ended_run(&world, "flow-drain");
+    let loops = || world.json(&["flow", "status"])["loops"].take();
+    for _ in 0..2 {
+        let before = loops();
+        wait_for("another tick has begun", 60, || (loops() != before).then_some(()));
+    }
+    assert!(model.requests_with(&marker("specify", "A-1")).is_empty());
+    assert!(world.read(item_file("A-1")).contains("[agent/ready, stage/specify]"));
 }
 
 #[test]
@@ -61,6 +82,17 @@ fn the_circuit_breaker_stops_an_agent_in_the_middle_of_its_turn() {
         assert_stands(&world, "A-1", expected, &dials);
         assert_eq!(model.requests_with("touch late").is_empty(), expected != IN_REVIEW, "{dials}");
     }
+}
+
+#[test]
+fn the_token_budget_covers_all_stages_and_an_answer_renews_it() {
+    // Every reply costs 120: execute has two, and verify one.
+    let dials = json!({"gates.circuitBreaker.tokenBudget": 300});
+    let (world, _model) = ticked(&dials, "execute", commits("work").into());
+    assert_stands(&world, "A-1", "tripped in verify", &dials);
+    world.ok(&["flow", "reply", "A-1", "Go on."]);
+    world.ok(&["flow", "tick"]);
+    assert_stands(&world, "A-1", IN_REVIEW, &dials);
 }
 
 #[test]
