@@ -63,7 +63,9 @@ fn a_full_or_read_only_disk_is_named_cuts_no_file_short_and_is_caught_up_with() 
     daemon.logs("Read-only file system");
     drive.mount(&["-o", "remount,rw"]);
     // No event tells of this, so it takes a full pass.
-wait_for("the server is projected", 300, || world.read(".mcp.json").contains("ours").then_some(()));
+    wait_for("the server is projected", 300, || {
+        world.read(".mcp.json").contains("ours").then_some(())
+    });
 }
 
 #[test]
