@@ -7,6 +7,7 @@ mod measure;
 #[expect(unused, reason = "shared with the tests, which use the rest")]
 #[path = "../../tests/e2e/model.rs"]
 mod model;
+mod scale;
 mod schedules;
 #[expect(dead_code, reason = "shared with the tests, which use the rest")]
 #[path = "../../tests/support/mod.rs"]
@@ -32,6 +33,7 @@ fn main() {
         ("flow", flow::next),
         ("schedules", schedules::schedules),
         ("turns", turns::turns),
+        ("scale", scale::scale),
     ];
     for (_, run) in groups
         .iter()

@@ -351,22 +351,24 @@ impl Loop {
 }
 
 impl Loops {
-    /// Those that are on, in the order of a tick, each with its interval.
+    fn all(&self) -> [&Loop; 6] {
+        [&self.recovery, &self.inbox, &self.review, &self.dispatch, &self.triage, &self.hygiene]
+    }
+
+    /// Those that are on, in the order of a tick, each with its interval. A null stands for the default.
     pub fn in_order(&self) -> Vec<(LoopId, jiff::SignedDuration)> {
-        let all = [
-            &self.recovery,
-            &self.inbox,
-            &self.review,
-            &self.dispatch,
-            &self.triage,
-            &self.hygiene,
-        ];
-        let mut enabled: Vec<_> =
-            LoopId::ALL.iter().zip(all).filter(|(_, dials)| dials.enabled != Some(false)).collect();
-        enabled.sort_by_key(|(_, dials)| dials.priority);
+        let defaults = Self::default();
+        let mut enabled: Vec<_> = LoopId::ALL
+            .iter()
+            .zip(self.all().into_iter().zip(defaults.all()))
+            .filter(|(_, (dials, _))| dials.enabled != Some(false))
+            .collect();
+        enabled.sort_by_key(|(_, (dials, usual))| dials.priority.or(usual.priority));
         enabled
             .into_iter()
-            .map(|(id, dials)| (*id, millis(dials.interval_ms.unwrap_or(1))))
+            .filter_map(|(id, (dials, usual))| {
+                Some((*id, millis(dials.interval_ms.or(usual.interval_ms)?)))
+            })
             .collect()
     }
 }

@@ -230,3 +230,10 @@ fn workflow_md_is_guarded_once_flow_is_set_up() {
     world.ok(&["flow", "init"]);
     assert!(is_refused());
 }
+
+#[test]
+fn a_null_in_a_loops_dials_stands_for_its_default() {
+    let loops =
+        |dials| serde_json::from_value::<dorkos::spec::flow::Loops>(dials).unwrap().in_order();
+    assert_eq!(loops(json!({"hygiene": {"priority": null, "intervalMs": null}})), loops(json!({})));
+}

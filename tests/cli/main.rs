@@ -23,4 +23,5 @@ mod settings;
 #[path = "../support/mod.rs"]
 mod support;
 mod tasks;
+mod terminal;
 mod validate;

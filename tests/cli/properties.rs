@@ -5,6 +5,7 @@ use std::process::Stdio;
 use std::time::Instant;
 
 use dorkos::spec::manifest::HarnessId;
+use dorkos::spec::{self, FileKind, frontmatter};
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 use proptest::test_runner::{Config, RngSeed, TestRunner};
@@ -240,4 +241,95 @@ fn a_kill_at_any_point_leaves_every_file_whole_and_the_next_sync_finishes() {
         )
         .unwrap();
     assert!(cut_short.get() > 0, "no kill landed inside a sync");
+}
+
+/// Pieces of YAML, and of what breaks it.
+const PIECES: &[&str] = &[
+    "\n",
+    "\n",
+    "\n",
+    "\n  ",
+    "\n- ",
+    "\n  - ",
+    "\t",
+    " ",
+    "---",
+    "...",
+    ": ",
+    ":",
+    ", ",
+    " # ",
+    "[",
+    "]",
+    "{",
+    "}",
+    "\"",
+    "'",
+    "|",
+    ">-",
+    "&a ",
+    "*a",
+    "<<: ",
+    "!!str ",
+    "? ",
+    "%",
+    "\\",
+    "~",
+    "é",
+    "創",
+    "👩‍🎨",
+    "\u{feff}",
+    "\u{85}",
+    "\u{2028}",
+    "\u{a0}",
+    "\0",
+    "\nname: ",
+    "\ndescription: ",
+    "\ntitle: ",
+    "\ncron: ",
+    "\nschedule:",
+    "\nlabels: ",
+    "\nstate: ",
+    "\nenabled: ",
+    "\nmax-runtime: ",
+    "\ntimezone: ",
+    "\non: ",
+    "\nsize: ",
+    "\nloops:",
+    "0 9 * * *",
+    "true",
+    "1e999",
+    "99999999999999999999",
+    "a",
+    "a",
+];
+
+/// `FRONTMATTER_CASES` gives a longer run.
+#[test]
+fn any_frontmatter_loads_or_is_explained_and_line_endings_change_nothing() {
+    let cases = std::env::var("FRONTMATTER_CASES").map_or(3000, |cases| cases.parse().unwrap());
+    let kinds =
+        select(&[FileKind::Skill, FileKind::Task, FileKind::FlowItem, FileKind::Workflow][..]);
+    let texts = proptest::collection::vec(select(PIECES), 0..12)
+        .prop_map(|pieces| format!("---\ndescription: d{}\n---\nBody.\n", pieces.concat()));
+    let outcome = seeded(cases).run(&(kinds, texts), |(kind, text)| {
+        let is_valid = |text: &str| {
+            let loaded = spec::load(kind, "a/SKILL.md".as_ref(), text);
+            assert!(
+                loaded
+                    .diagnostics
+                    .iter()
+                    .all(|found| found.render("a/SKILL.md").contains("a/SKILL.md"))
+            );
+            loaded.into_result().is_ok()
+        };
+        let was_valid = is_valid(&text);
+        prop_assert_eq!(is_valid(&text.replace('\n', "\r\n")), was_valid);
+        if let Some(edited) = frontmatter::set(&text, "state", "started") {
+            prop_assert!(edited.ends_with("---\nBody.\n"));
+            is_valid(&edited);
+        }
+        Ok(())
+    });
+    outcome.unwrap();
 }
