@@ -8,13 +8,14 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::context::Context;
-use crate::policy::RUN_TOKEN;
-use crate::reconcile::{Workspace, validate};
+use crate::policy::{RUN_TOKEN, View};
+use crate::reconcile::{Workspace, status, validate};
 use crate::runtime::persona::Persona;
 use crate::runtime::process::{Process, Read};
 use crate::runtime::{self, environment};
 use crate::service::Manager;
 use crate::settings::Environment;
+use crate::source::{Want, git};
 use crate::spec::agent::RuntimeId;
 use crate::spec::task::EngineChoice;
 use crate::spec::words;
@@ -84,6 +85,11 @@ pub fn examine(workspace: &Workspace<'_>, daemon_runs: bool) -> Result<Vec<Check
         )),
     };
     checks.push(check("files", Health::Error, files));
+    // A daemon keeps the record of each remote fresh; without one, only a fetch tells.
+    if !daemon_runs {
+        workspace.fetch();
+    }
+    checks.extend(followed_refs(workspace)?);
     checks.extend(
         watch_limit(findings.files).map(|found| check("watch limit", Health::Warning, found)),
     );
@@ -119,6 +125,25 @@ pub fn examine(workspace: &Workspace<'_>, daemon_runs: bool) -> Result<Vec<Check
         Health::Warning,
         service.ok_or("no service keeps the daemon running; run `dorkos service install`".into()),
     ));
+    Ok(checks)
+}
+
+/// Whether each project that follows a ref can reach its tip.
+fn followed_refs(workspace: &Workspace<'_>) -> Result<Vec<Check>> {
+    let mut checks = Vec::new();
+    for (scope, entry) in workspace.ctx.settings.projects() {
+        let Some(followed) = entry.followed() else { continue };
+        let view = View::of_paths(workspace.ctx, &workspace.store, &scope, Want::everything, &[])?;
+        let (name, hindrances) = (format!("project {}", scope.name()), status::of_git(&view));
+        if hindrances.is_empty() {
+            let live = view.revision().map_or("no commit", git::short);
+            checks.push(check(&name, Health::Error, Ok(format!("follows {followed}, at {live}"))));
+        }
+        checks.extend(hindrances.into_iter().map(|found| {
+            let if_bad = if found.state.is_fault() { Health::Error } else { Health::Warning };
+            check(&name, if_bad, Err(found.reason.unwrap_or_default()))
+        }));
+    }
     Ok(checks)
 }
 

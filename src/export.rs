@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 
 use crate::policy::follow::Followed;
 use crate::policy::{View, startup};
+use crate::project::remote;
 use crate::reconcile::Workspace;
+use crate::report::State;
 use crate::runtime;
 use crate::schedule::{self, Task};
 use crate::source::git::{self, Checkout};
@@ -59,6 +61,14 @@ pub fn kubernetes(workspace: &Workspace<'_>, project: &Scope, options: &Options)
         revision,
         folder: project.root().strip_prefix(&checkout.top)?.to_string_lossy().into(),
     };
+    let is_fetched = ctx.settings.project(project).is_some_and(|entry| entry.url.is_some());
+    if !is_fetched && !checkout.is_pushed(&source.revision)? {
+        export.notes.push(format!("commit {} is on no remote branch that is known here; push it, or no job can check it out", git::short(&source.revision)));
+    }
+    export.notes.extend(clone_obstacle(&source.repo).map(|why| {
+        format!("a pod cannot clone {}: {why}; give an https:// URL with --repo", source.repo)
+    }));
+    let mut also_here = Vec::new();
     let committed = workspace.tasks_in(&view)?;
     for edited in in_working_tree.iter().filter_map(|task| Some((task, task.spec.as_ref()?))) {
         if !committed
@@ -79,6 +89,7 @@ pub fn kubernetes(workspace: &Workspace<'_>, project: &Scope, options: &Options)
         match cron_job(&view, task, runtime::default_runtime(ctx), &source, options) {
             Ok(object) => {
                 export.objects.push(object);
+                also_here.extend((task.state == State::Active).then(|| task.name()));
                 export.notes.extend(task.is_full.then(|| format!("{} runs at acceptEdits there: a grant of the never-ask level stays on this machine", task.name())));
                 export.notes.extend(
                     task.spec.as_ref().and_then(|spec| spec.on_commit.as_ref()).map(|_| {
@@ -89,7 +100,21 @@ pub fn kubernetes(workspace: &Workspace<'_>, project: &Scope, options: &Options)
             Err(why) => export.notes.push(format!("{} is left out: {why}", task.name())),
         }
     }
+    if !also_here.is_empty() {
+        export.notes.push(format!("a daemon on this machine goes on running {} too; to keep a task to the cluster, give it a `runs-on` that no machine has", also_here.join(", ")));
+    }
     Ok(export)
+}
+
+/// Why the exported pod, as it stands, cannot clone from this URL.
+fn clone_obstacle(url: &str) -> Option<&'static str> {
+    const LOCAL: &str = "it is a path on this machine";
+    const SSH: &str = "it has no ssh key or known_hosts";
+    match url.split_once("://") {
+        Some(("file", _)) => Some(LOCAL),
+        Some((scheme, _)) => scheme.contains("ssh").then_some(SSH),
+        None => Some(if remote::is_host_and_path(url) { SSH } else { LOCAL }),
+    }
 }
 
 struct Source {
@@ -172,6 +197,8 @@ fn cron_job(
     });
     let pod = json!({
         "restartPolicy": "Never",
+        // `command` replaces the image's init. This way the pod's own first process reaps what an agent orphans.
+        "shareProcessNamespace": true,
         "automountServiceAccountToken": false,
         "securityContext": { "runAsNonRoot": true, "runAsUser": 1000, "fsGroup": 1000, "seccompProfile": { "type": "RuntimeDefault" } },
         "containers": [container],

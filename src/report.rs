@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use crate::spec::words;
 
 words! {
-    /// Where a declared thing stands. Only a projection can be in conflict.
+    /// Where a declared thing stands. Only a projection can be in conflict, and only a project unreachable.
     State {
         Active = "active", Disabled = "disabled", PendingApproval = "pending_approval", Invalid = "invalid",
-        Paused = "paused", Conflict = "conflict",
+        Paused = "paused", Conflict = "conflict", Unreachable = "unreachable",
     }
 
     Kind {
@@ -19,6 +19,13 @@ words! {
     }
 
     Action { Create = "create", Update = "update", Remove = "remove" }
+}
+
+impl State {
+    /// Whether something is wrong, as opposed to waiting or held on purpose.
+    pub fn is_fault(self) -> bool {
+        matches!(self, Self::Invalid | Self::Conflict | Self::Unreachable)
+    }
 }
 
 /// One row of `dorkos status`.

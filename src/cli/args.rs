@@ -33,7 +33,7 @@ pub(super) struct Cli {
 
 #[derive(Args)]
 pub(super) struct Global {
-    /// The project [default: the nearest one from the current folder up to its git root]
+    /// The project's folder, or its registered name [default: the nearest one from the current folder up to its git root]
     #[arg(long, short, global = true, value_name = "PATH", display_order = 100)]
     pub dir: Option<PathBuf>,
     /// Print one JSON value and nothing else

@@ -31,10 +31,9 @@ pub(super) struct DenyArgs {
 
 pub(super) fn list(session: &Session, out: &mut Output) -> Result<Exit> {
     let workspace = session.workspace(out)?;
-    let entries = inbox::waiting(&workspace)?
-        .iter()
-        .map(|subject| subject.entry(&workspace))
-        .collect::<Result<Vec<_>>>()?;
+    let waiting = inbox::waiting(&workspace)?;
+    let entries =
+        waiting.here.iter().map(|subject| subject.entry(&workspace)).collect::<Result<Vec<_>>>()?;
     out.answer(&entries, |out| {
         entries.iter().for_each(|entry| show(out, entry));
         out.line(if entries.is_empty() {
@@ -42,8 +41,18 @@ pub(super) fn list(session: &Session, out: &mut Output) -> Result<Exit> {
         } else {
             "Answer with `dorkos approve ID` or `dorkos deny ID`."
         });
+        name_left_out(out, &waiting.elsewhere);
     });
     Ok(Exit::Fine)
+}
+
+fn name_left_out(out: &mut Output, tasks: &[String]) {
+    if !tasks.is_empty() {
+        out.line(format_args!(
+            "Left out, since `runs-on` names another machine: {}. To run or export one from here, use `dorkos approve NAME`.",
+            tasks.join(", ")
+        ));
+    }
 }
 
 pub(super) fn show(out: &mut Output, entry: &inbox::Entry) {
@@ -70,12 +79,13 @@ fn decide(
     is_full: bool,
 ) -> Result<Exit> {
     let workspace = session.workspace(out)?;
-    let subjects = match ids {
-        Some(ids) => inbox::select(&workspace, ids)?,
-        None => inbox::waiting(&workspace)?
-            .into_iter()
-            .filter(|subject| !subject.must_be_named())
-            .collect(),
+    let (subjects, elsewhere) = match ids {
+        Some(ids) => (inbox::select(&workspace, ids)?, Vec::new()),
+        None => {
+            let inbox::Waiting { mut here, elsewhere } = inbox::waiting(&workspace)?;
+            here.retain(|subject| !subject.must_be_named());
+            (here, elsewhere)
+        }
     };
     let entries = if is_full {
         inbox::grant_full(&workspace, session.actor, &subjects)?
@@ -89,6 +99,7 @@ fn decide(
             out.line(format_args!("{done} {} {}: {}", entry.kind, entry.subject, entry.summary))
         });
         if entries.is_empty() { out.line("Nothing needs you."); }
+        name_left_out(out, &elsewhere);
         if let Some(plugin) = entries.iter().find(|entry| entry.kind == SubjectKind::Plugin) {
             let global = if plugin.path.starts_with(session.home.root()) { " --global" } else { "" };
             out.line(format_args!("The answer takes effect at the next `dorkos harness sync{global}`, or in a watched project at once."));

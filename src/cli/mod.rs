@@ -74,7 +74,11 @@ pub fn main() -> ExitCode {
     ExitCode::from(if out.finish() { code } else { 2 })
 }
 
-fn run(cli: Cli, out: &mut Output) -> Result<Exit> {
+fn run(mut cli: Cli, out: &mut Output) -> Result<Exit> {
+    // `init` makes the folder that it is given.
+    if !matches!(cli.command, Some(Command::Init(_))) {
+        cli.global.dir = cli.global.dir.map(session::folder_named).transpose()?;
+    }
     let session = Session::new(&cli.global, cli.daemon.flags(&cli.global))?;
     let words = operation::in_words(cli.command.as_ref())?;
     let asked = Asked {

@@ -35,7 +35,7 @@ pub(super) fn state(state: State) -> Cell {
     let style = match state {
         State::Active => GOOD,
         State::Disabled => DIM,
-        State::PendingApproval | State::Paused => WAITING,
+        State::PendingApproval | State::Paused | State::Unreachable => WAITING,
         State::Invalid | State::Conflict => BAD,
     };
     cell(style, state)
@@ -223,10 +223,15 @@ impl Output {
             );
         }
         self.flush();
-        let shown = diagnostics.map_or_else(
-            || format!("{BAD}error{BAD:#}: {}", printable(&message)),
-            |found| self.render(&found),
-        );
+        let error_line = |text: &str| format!("{BAD}error{BAD:#}: {}", printable(text));
+        let shown = match diagnostics {
+            None => error_line(&message),
+            Some(found) if error.chain().count() == 1 => self.render(&found),
+            // The diagnostics give the cause, and the outermost context what came of it.
+            Some(found) => {
+                self.render(&found) + &error_line(&self.secrets.hide_values(&error.to_string()))
+            }
+        };
         let _ = writeln!(anstream::stderr(), "{}", shown.trim_end());
     }
 

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::output::{GOOD, Output, plain};
 use super::{Exit, Session};
 use crate::daemon::control::Request;
-use crate::policy::{Actor, View};
+use crate::policy::{Actor, View, follow};
 use crate::project::{self, Terms};
 use crate::source::{Scope, Want, git};
 use crate::store::Store;
@@ -83,9 +83,8 @@ fn settle(session: &Session, out: &mut Output, project: &Scope) -> Result<Option
     session.tell_daemon(Request::Apply)?;
     let view = View::of_paths(ctx, &Store::open(ctx)?, project, Want::everything, &[])?;
     project::remote::check_out(ctx, &view);
-    let problems = crate::reconcile::status::of_git(&view)
-        .into_iter()
-        .filter(|found| found.state == crate::report::State::Invalid);
+    let problems =
+        crate::reconcile::status::of_git(&view).into_iter().filter(|found| found.state.is_fault());
     problems.filter_map(|found| found.reason).for_each(|reason| out.warning(reason));
     Ok(view.revision().filter(|_| view.followed.is_some()).map(Into::into))
 }
@@ -154,10 +153,15 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
             let entry = project::add(ctx, session.actor, &or_this(args.source)?, terms)?;
             let scope = ctx.settings.scope_of(&entry);
             let live = settle(session, out, &scope)?;
-            out.answer(&describe(&scope, &entry), |out| {
+            let pin = follow::pinned(&Store::open(ctx)?, &scope, &entry)?;
+            out.answer(&describe(&scope, &entry, pin.as_deref()), |out| {
                 out.line(format_args!("Registered {}.", scope.root().display()));
                 if let Some((followed, live)) = entry.followed().zip(live) {
-                    out.line(format_args!("It follows {followed}, now at {}.", git::short(&live)));
+                    let how = if pin.is_some() { "but is pinned" } else { "now" };
+                    out.line(format_args!(
+                        "It follows {followed}, {how} at {}.",
+                        git::short(&live)
+                    ));
                 }
                 if let Some(branch) =
                     entry.followed().or(entry.trusted_branch.as_deref()).filter(|_| entry.trust)
@@ -179,15 +183,24 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
             });
         }
         Command::List => {
-            let projects: Vec<_> = ctx.settings.projects().collect();
-            let listed = projects.iter().map(|(scope, entry)| describe(scope, entry));
+            let store = Store::open(ctx)?;
+            let projects = ctx
+                .settings
+                .projects()
+                .map(|(scope, entry)| {
+                    follow::pinned(&store, &scope, entry).map(|pin| (scope, entry, pin))
+                })
+                .collect::<Result<Vec<_>>>()?;
+            let listed =
+                projects.iter().map(|(scope, entry, pin)| describe(scope, entry, pin.as_deref()));
             out.answer(&listed.collect::<Vec<_>>(), |out| {
                 if projects.is_empty() {
                     return out.line("No project is registered. Run `dorkos init` or `dorkos project add` in one.");
                 }
-                let rows = projects.iter().map(|(scope, entry)| {
+                let rows = projects.iter().map(|(scope, entry, pin)| {
                     let notes = [
                         entry.followed().map(|followed| format!("follows {followed}")),
+                        pin.as_ref().map(|commit| format!("pinned at {}", git::short(commit))),
                         entry.url.as_ref().map(|url| format!("from {}", crate::secret::mask_assignments(url))),
                         entry.require_signed.then(|| "signed only".into()),
                         entry.trust.then(|| entry.trusted_branch.as_ref().map_or("trusted".into(), |branch| format!("trusted on {branch}"))),
@@ -203,10 +216,14 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
     Ok(Exit::Fine)
 }
 
-fn describe(scope: &Scope, entry: &crate::spec::config::ProjectEntry) -> serde_json::Value {
+fn describe(
+    scope: &Scope,
+    entry: &crate::spec::config::ProjectEntry,
+    pin: Option<&str>,
+) -> serde_json::Value {
     crate::secret::masked(&json!({
         "name": scope.name(), "path": scope.root(), "url": entry.url, "ref": entry.followed(), "requireSigned": entry.require_signed,
-        "trust": entry.trust, "trustedBranch": entry.trusted_branch, "present": scope.is_present(),
+        "trust": entry.trust, "trustedBranch": entry.trusted_branch, "present": scope.is_present(), "pinnedRevision": pin,
     }))
 }
 

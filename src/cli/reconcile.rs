@@ -20,6 +20,8 @@ use crate::text::count;
 
 /// Up to this many tasks that are simply active are still listed by name.
 const TASKS_LISTED: usize = 20;
+/// How many of a pass's changes `history` lists.
+const CHANGES_LISTED: usize = 10;
 
 #[derive(Args)]
 pub(super) struct StatusArgs {
@@ -33,7 +35,7 @@ pub(super) struct PlanArgs {
     /// Say in words what this branch or commit changes in the project
     #[arg(long = "ref", value_name = "REV")]
     reference: Option<String>,
-    /// What to compare it with [default: the live revision, else HEAD]
+    /// What to compare it with [default: its merge base with the live revision, else with HEAD]
     #[arg(long, value_name = "REV", requires = "reference")]
     from: Option<String>,
     /// text, or markdown for a pull request
@@ -51,6 +53,9 @@ pub(super) struct HistoryArgs {
     /// How many passes to show
     #[arg(long, default_value_t = 20)]
     limit: u32,
+    /// List every change of a pass, not only the first few
+    #[arg(long, short)]
+    all: bool,
 }
 
 pub(super) fn daemon(session: &Session, out: &mut Output) -> Result<Exit> {
@@ -134,6 +139,7 @@ fn show_scope(out: &mut Output, status: &ScopeStatus, all: bool, daemon_runs: bo
         );
         title
             .extend(project.revision.iter().map(|revision| format!(" @ {}", git::short(revision))));
+        title.extend(project.pinned.then_some("  (pinned)"));
         title.extend(project.trusted.then_some("  (trusted)"));
     }
     out.styled(BOLD, title);
@@ -278,15 +284,16 @@ pub(super) fn history(session: &Session, out: &mut Output, args: &HistoryArgs) -
                 format_args!("{}  {}{revision}", output::local_time(pass.at), pass.project),
             );
             pass.subject.iter().for_each(|subject| out.styled(DIM, format_args!("  {subject}")));
-            out.differences(&pass.differences, false);
-            let is_told = |change: &&crate::report::Change| {
-                pass.differences.iter().any(|told| told.path == change.path)
-                    && change.detail.contains("active: ")
-            };
-            out.changes(
-                &pass.changes.iter().filter(|change| !is_told(change)).cloned().collect::<Vec<_>>(),
-                false,
-            );
+            let (differences, changes) = pass.each_once();
+            let most = if args.all { usize::MAX } else { CHANGES_LISTED };
+            let first = differences.len().min(most);
+            let then = changes.len().min(most - first);
+            out.differences(&differences[..first], false);
+            out.changes(&changes[..then], false);
+            let more = differences.len() + changes.len() - first - then;
+            if more > 0 {
+                out.styled(DIM, format_args!("  And {more} more; see `dorkos history --all`."));
+            }
             if pass.changes.is_empty() && pass.differences.is_empty() {
                 out.styled(DIM, "  A new revision, with nothing to change.");
             }

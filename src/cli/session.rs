@@ -29,6 +29,17 @@ pub(super) struct Session {
     daemon: OnceCell<Option<Info>>,
 }
 
+/// What `--dir` stands for: a folder that is there, else the registered project of that name or URL.
+pub(super) fn folder_named(given: PathBuf) -> Result<PathBuf> {
+    if given.exists() {
+        return Ok(given);
+    }
+    let env = Environment::of_process();
+    let home = Home::locate(&env)?;
+    let settings = Settings::load(&home, Inputs { flags: Vec::new(), env, dotenv_folder: None })?;
+    Ok(project::lookup(&settings, &given)?.map_or(given, |project| project.root().into()))
+}
+
 impl Session {
     pub(super) fn new(global: &Global, flags: Vec<Flag>) -> Result<Self> {
         let env = Environment::of_process();
@@ -102,6 +113,10 @@ impl Session {
             && std::io::IsTerminal::is_terminal(&std::io::stdin())
     }
 
+    pub(super) fn is_in_project(&self) -> bool {
+        self.nearest.is_some()
+    }
+
     pub(super) fn is_watched(&self, scope: &Scope) -> bool {
         self.daemon().is_some_and(|daemon| daemon.watches(scope))
     }
@@ -135,7 +150,7 @@ impl Session {
 
     fn no_project<T>(&self) -> Result<T> {
         if !self.folder.is_dir() {
-            bail!("{} is not a folder", self.folder.display());
+            bail!("{} is not a folder or a registered project", self.folder.display());
         }
         bail!(
             "there is no project at {} (a folder with .dork or .agents); run `dorkos init` there, or name one with --dir",

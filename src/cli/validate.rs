@@ -8,13 +8,13 @@ use clap::Args;
 use super::output::{BAD, GOOD, Output, plain};
 use super::{Exit, Session, formats};
 use crate::reconcile::validate;
-use crate::source::state_folder;
+use crate::source::{Scope, state_folder};
 use crate::spec::{SCHEMAS, suggest, words};
 use crate::text::count;
 
 #[derive(Args)]
 pub(super) struct ValidateArgs {
-    /// Files or folders [default: this project and the home folder]
+    /// Files or folders [default: this project, else those below this folder, and the home folder]
     paths: Vec<PathBuf>,
     /// Check what git is about to commit, for a pre-commit hook
     #[arg(long, conflicts_with = "paths")]
@@ -40,11 +40,7 @@ pub(super) fn validate(session: &Session, out: &mut Output, args: &ValidateArgs)
     let findings = if args.staged {
         validate::staged(session.env(), &session.folder, session.project().ok().flatten())?
     } else if args.paths.is_empty() {
-        let project = session.project()?;
-        if project.is_none() {
-            out.warning("there is no project here, so only the home folder was checked; `dorkos init` makes one");
-        }
-        validate::scopes([session.home.scope()].into_iter().chain(project))
+        validate::scopes([session.home.scope()].into_iter().chain(projects_here(session, out)?))
     } else {
         validate::paths(&session.home, &args.paths)?
     };
@@ -60,6 +56,21 @@ pub(super) fn validate(session: &Session, out: &mut Output, args: &ValidateArgs)
         }
     }
     Ok(Exit::findings_if(findings.errors() > 0))
+}
+
+/// This project or, as at the top of a monorepo, those below.
+fn projects_here(session: &Session, out: &mut Output) -> Result<Vec<Scope>> {
+    if !session.is_in_project() {
+        let below = validate::projects_below(&session.home, session.env(), &session.folder)?;
+        if !below.is_empty() {
+            return Ok(below.into_iter().collect());
+        }
+    }
+    let project = session.project()?;
+    if project.is_none() {
+        out.warning("there is no project here, so only the home folder was checked; `dorkos init` makes one");
+    }
+    Ok(Vec::from_iter(project))
 }
 
 pub(super) fn show(out: &mut Output, findings: &validate::Findings) -> Exit {

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{Open, cursor, position};
-use crate::spec::schema;
+use crate::spec::schema::{self, Schema};
+use crate::spec::task;
 
 const PROPERTY: u8 = 10;
 const ENUM_MEMBER: u8 = 20;
@@ -18,6 +19,13 @@ pub(super) fn choices(described: &Value) -> Vec<Value> {
     }
 }
 
+/// What a schema says of a place, a commit trigger's top-level keys included.
+pub(super) fn describe<'a>(schema: &'a Schema, pointer: &str) -> Option<&'a Value> {
+    task::nested_pointer(pointer)
+        .and_then(|nested| schema.at(&nested))
+        .or_else(|| schema.at(pointer))
+}
+
 pub(super) fn plain(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
@@ -26,7 +34,7 @@ pub(super) fn items(file: &Open, at: usize) -> Option<Value> {
     let (schema, is_yaml) = file.kind.schema()?;
     let cursor = cursor::locate(&file.text, at, is_yaml)?;
     let (described, range) =
-        (schema.at(&cursor.pointer)?, position::range(&file.text, cursor.word.clone()));
+        (describe(schema, &cursor.pointer)?, position::range(&file.text, cursor.word.clone()));
     let quote = file.text[cursor.word.clone()]
         .chars()
         .next()

@@ -4,7 +4,7 @@ use std::fmt::Write as _;
 
 use serde_json::{Value, json};
 
-use super::complete::{choices, plain};
+use super::complete::{choices, describe, plain};
 use super::{Open, cursor, position};
 use crate::context::Context;
 use crate::schedule::{self, Task};
@@ -23,7 +23,7 @@ pub(super) fn at(ctx: &Context, file: &Open, at: usize) -> Option<Value> {
         cursor::locate(&file.text, at, is_yaml).filter(|cursor| !cursor.word.is_empty())?;
     let word = file.text[cursor.word.clone()].trim_matches(['"', '\'']);
     let pointer = if cursor.is_key { child(&cursor.pointer, word) } else { cursor.pointer };
-    let described = schema.at(&pointer)?;
+    let described = describe(schema, &pointer)?;
     let mut page = format!(
         "**{}**\n\n{}",
         dotted(&pointer),

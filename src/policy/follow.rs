@@ -15,6 +15,8 @@ use crate::store::Store;
 /// How much of a commit the caller needs.
 type Needed<'a> = (fn(FileKind) -> Want, &'a [RelPath]);
 const ALL: Needed<'_> = (Want::everything, RelPath::EVERYTHING);
+/// The code of a fault that lies in no one file.
+const WHOLE_COMMIT: &str = "rejected-commit";
 
 pub struct Followed {
     /// The ref, as the settings give it.
@@ -24,6 +26,10 @@ pub struct Followed {
     pub rejection: Option<Rejection>,
     /// Why the ref could not be looked at.
     pub fault: Option<String>,
+    /// Whether that fault is a failed fetch.
+    pub is_unreachable: bool,
+    /// The ref's last commit that passed. A pin does not move it.
+    accepted: Option<String>,
     pub is_pinned: bool,
     /// False only for a pin of a commit that the ref never led to.
     pub is_on_ref: bool,
@@ -44,7 +50,7 @@ impl Rejection {
             String::new()
         };
         let first = self.errors.first().map(|first| match first.code {
-            "rejected-commit" => first.message.clone(),
+            WHOLE_COMMIT => first.message.clone(),
             _ => format!(
                 "{}/{}",
                 first
@@ -119,6 +125,28 @@ pub fn record_fetch(
     }
 }
 
+/// The commit that a project is held at.
+pub fn pinned(store: &Store, scope: &Scope, entry: &ProjectEntry) -> Result<Option<String>> {
+    Ok(record(store, scope, entry)?.pinned)
+}
+
+/// A pin was vetted under the terms of its day, so those stay until it ends.
+pub fn require_pin_survives(
+    store: &Store,
+    scope: &Scope,
+    before: &ProjectEntry,
+    after: &ProjectEntry,
+) -> Result<()> {
+    match pinned(store, scope, before)? {
+        Some(commit) if terms(before) != terms(after) => refuse!(
+            "{} is pinned at {}, so nothing was changed; run `dorkos project unpin` before you change its ref or --require-signed",
+            scope.name(),
+            git::short(&commit)
+        ),
+        _ => Ok(()),
+    }
+}
+
 pub fn forget(store: &Store, scope: &Scope) -> Result<()> {
     store.change("DELETE FROM follows WHERE scope = ?", [scope.key()]).map(drop)
 }
@@ -134,8 +162,8 @@ pub fn tip(entry: &ProjectEntry, checkout: &Checkout) -> Option<String> {
     // Our own checkout's branches are what it was cloned with, and never move.
     let other = if entry.url.is_some() { format!("refs/tags/{name}") } else { name.to_owned() };
     checkout
-        .resolve(&format!("{}{name}", branch_prefix(entry)))
-        .or_else(|| checkout.resolve(&other))
+        .resolve_ref(&format!("{}{name}", branch_prefix(entry)))
+        .or_else(|| checkout.resolve_ref(&other))
 }
 
 /// Whether a change at this place in a project can change what it declares.
@@ -152,6 +180,8 @@ impl Followed {
             desired,
             rejection: None,
             fault: None,
+            is_unreachable: false,
+            accepted: None,
             is_pinned: false,
             is_on_ref: true,
             branch_prefix: "",
@@ -167,6 +197,11 @@ impl Followed {
 
     pub fn commit(&self) -> Option<&str> {
         Some(&self.desired.tree.snapshot()?.commit)
+    }
+
+    /// How far the ref has come, whatever a pin has rolled back to.
+    pub fn landed(&self) -> Option<&str> {
+        self.accepted.as_deref().or(self.commit())
     }
 
     /// The files of another commit, and the places that differ. Only those are read.
@@ -206,7 +241,7 @@ impl Followed {
             Invalid(vec![Diagnostic::new(
                 Severity::Error,
                 self.desired.scope.root(),
-                "rejected-commit",
+                WHOLE_COMMIT,
                 crate::text::one_line(&why, 300),
             )])
         };
@@ -255,6 +290,8 @@ impl Followed {
         let record = record(store, &scope, entry)?;
         (self.is_pinned, self.is_on_ref) =
             (record.pinned.is_some(), record.pinned.is_none() || record.pin_is_on_ref);
+        (self.is_unreachable, self.accepted) =
+            (record.fetch_fault.is_some(), record.accepted.clone());
         (self.fault, self.rejection) = (record.fetch_fault, None);
         let Some(checkout) = checkout else {
             self.fault.get_or_insert(
@@ -273,8 +310,8 @@ impl Followed {
             Some(tip) if record.accepted.as_ref() == Some(&tip) => {}
             Some(tip) => match self.vet(ctx, entry, checkout, &tip) {
                 Ok((desired, differing)) => {
-                    update(store, &scope, entry, |record| record.accepted = Some(tip))?;
-                    self.desired = desired;
+                    update(store, &scope, entry, |record| record.accepted = Some(tip.clone()))?;
+                    (self.desired, self.accepted) = (desired, Some(tip));
                     return Ok([changed, differing].concat());
                 }
                 Err(Invalid(errors)) => self.rejection = Some(Rejection { commit: tip, errors }),
@@ -313,8 +350,15 @@ pub fn pin(
     let checkout = Checkout::around(scope.root())?.context("the project has no git repository")?;
     let of_remote =
         entry.url.as_ref().and_then(|_| checkout.resolve(&format!("origin/{revision}")));
-    let commit = of_remote.map_or_else(|| checkout.require(revision), Ok)?;
-    Followed::nothing(scope).vet(ctx, entry, &checkout, &commit)?;
+    let commit =
+        of_remote.map_or_else(|| checkout.require(revision), Ok).context("nothing was pinned")?;
+    if let Err(invalid) = Followed::nothing(scope).vet(ctx, entry, &checkout, &commit) {
+        let outcome = format!("commit {} is rejected, so nothing was pinned", git::short(&commit));
+        match &invalid.0[..] {
+            [fault] if fault.code == WHOLE_COMMIT => refuse!("{outcome}: {}", fault.message),
+            _ => return Err(anyhow::Error::new(invalid).context(outcome)),
+        }
+    }
     let was_live = store
         .row(
             "SELECT 1 FROM passes WHERE scope = ? AND revision = ?",

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail};
-pub use registry::{Terms, add, find, pin, remove};
+pub use registry::{Terms, add, find, lookup, pin, remove};
 
 use crate::context::{Context, Home};
 

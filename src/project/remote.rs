@@ -20,9 +20,14 @@ const FETCH_PATIENCE: Duration = Duration::from_mins(2);
 
 /// A URL, git's `host:path`, or a bare repository on this machine.
 pub fn is_url(given: &str) -> bool {
-    let (path, host) = (Path::new(given), given.split_once(':').map(|(host, _)| host));
+    let path = Path::new(given);
     let is_bare = || path.join("HEAD").is_file() && path.join("objects").is_dir();
-    if path.exists() { is_bare() } else { host.is_some_and(|host| !host.contains('/')) }
+    if path.exists() { is_bare() } else { is_host_and_path(given) }
+}
+
+/// Git takes what has a colon before any slash for a remote.
+pub fn is_host_and_path(given: &str) -> bool {
+    given.split_once(':').is_some_and(|(host, _)| !host.contains('/'))
 }
 
 /// How long to wait after this many fetches in a row have failed.
@@ -59,16 +64,14 @@ pub fn fetch(ctx: &Context, store: &Store, entry: &ProjectEntry) -> Result<()> {
     } else {
         clone(ctx, url, &holder, &top)
     };
-    let fault = fetched.as_ref().err().map(|error| {
-        one_line(
-            &ctx.settings
-                .secrets()
-                .hide_values(&format!("its remote cannot be reached ({error:#})")),
-            300,
-        )
+    let fault = fetched.err().map(|error| {
+        let said = ctx.settings.secrets().hide_values(&format!("{error:#}"));
+        // After a blank line, git gives only stock advice.
+        let cause = said.split("\n\n").next().unwrap_or_default();
+        format!("its remote cannot be reached ({})", one_line(cause, 270))
     });
-    follow::record_fetch(store, &ctx.settings.scope_of(entry), entry, fault)?;
-    fetched
+    follow::record_fetch(store, &ctx.settings.scope_of(entry), entry, fault.clone())?;
+    fault.map_or(Ok(()), |fault| Err(anyhow::anyhow!(fault)))
 }
 
 /// Nothing is checked out until a commit has passed, and a clone that is cut short is never seen.

@@ -6,12 +6,12 @@ use anyhow::{Context as _, Result};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::status;
+use super::{launches, status};
 use crate::diagnostic::Diagnostic;
 use crate::policy::{View, follow};
 use crate::report::{Action, Change, Kind};
 use crate::source::desired::File;
-use crate::source::git::Checkout;
+use crate::source::git::{self, Checkout};
 use crate::source::json_edit::JsonFile;
 use crate::source::{Desired, RelPath, Scope, Snapshot, Tree, Want};
 use crate::spec::document::{child, dotted};
@@ -31,19 +31,29 @@ pub struct Review {
     pub diagnostics: Vec<Diagnostic>,
 }
 
-/// `from` is the live revision unless given.
+/// Unless given, `from` is where `to` left the live revision, so that what it merely lacks is not taken for a removal.
 pub fn review(view: &View, from: Option<&str>, to: &str) -> Result<Review> {
     let checkout = view
         .checkout
         .as_ref()
         .with_context(|| format!("{} is not under git", view.scope().root().display()))?;
-    let (to, from) = (
-        checkout.require(to)?,
-        checkout.require(
-            from.or(view.revision())
-                .context("no commit is live to compare with; name one with --from")?,
-        )?,
-    );
+    let to = checkout.require(to)?;
+    let from = match from {
+        Some(given) => checkout.require(given)?,
+        None => {
+            let live = view
+                .revision()
+                .context("no commit is live to compare with; name one with --from")?;
+            checkout.merge_base(live, &to).with_context(|| {
+                format!(
+                    "{} and {} have no commit in common here; say what to compare with by --from{}",
+                    git::short(live),
+                    git::short(&to),
+                    checkout.shallow_hint()
+                )
+            })?
+        }
+    };
     let whole = Desired::load_from(
         Tree::Git(Snapshot::of_commit(checkout, &to)?.into()),
         view.scope(),
@@ -72,10 +82,15 @@ pub fn commits(scope: &Scope, checkout: &Checkout, from: &str, to: &str) -> Resu
         let (action, detail) = match (&old, &new) {
             (Some((_, old)), Some((_, new))) if old == new => return None,
             (Some(old), Some(new)) => (Action::Update, edit_in_words(&path, old, new)?),
-            (None, Some((added, _))) => (
-                Action::Create,
-                task_of(added).map_or("new".into(), |spec| format!("new; {}", task_in_words(spec))),
-            ),
+            (None, Some((added, text))) => {
+                let launched =
+                    as_json(&path, text).map(|json| launches::in_words(added.kind, &json));
+                let parts = ["new".into()]
+                    .into_iter()
+                    .chain(task_of(added).map(task_in_words))
+                    .chain(launched.into_iter().flatten());
+                (Action::Create, parts.collect::<Vec<_>>().join("; "))
+            }
             _ => (Action::Remove, "removed".into()),
         };
         let (loaded, _) = new.as_ref().or(old.as_ref())?;
@@ -113,11 +128,18 @@ fn task_in_words(spec: &TaskSpec) -> String {
         (!spec.allowed_tools.is_empty())
             .then(|| format!("may use {}", spec.allowed_tools.join(", "))),
         spec.network.then(|| "may use the network".into()),
+        (spec.workspace == task::Workspace::Worktree)
+            .then(|| "works on a branch of its own".into()),
         spec.when.as_ref().map(|check| format!("first runs `{check}`")),
         spec.runs_on.as_ref().map(|label| format!("runs on {label}")),
         (!spec.enabled).then(|| "switched off".into()),
     ];
     details.into_iter().flatten().collect::<Vec<_>>().join("; ")
+}
+
+fn as_json(path: &std::path::Path, text: &str) -> Option<Value> {
+    path.extension().filter(|extension| *extension == "json")?;
+    JsonFile::parse(text).ok()?.get(&[])
 }
 
 /// `None` if the edit changes nothing but layout.
@@ -126,12 +148,6 @@ fn edit_in_words(
     (old, old_text): &(&File, String),
     (new, new_text): &(&File, String),
 ) -> Option<String> {
-    let as_json = |text: &str| {
-        JsonFile::parse(text)
-            .ok()?
-            .get(&[])
-            .filter(|_| path.extension().is_some_and(|extension| extension == "json"))
-    };
     let parts = match (task_of(old), task_of(new)) {
         _ if new.spec().is_none() => vec![format!("does not load: {}", new.loaded.fault()?)],
         (Some(before), Some(after)) => {
@@ -153,7 +169,7 @@ fn edit_in_words(
         }
         (None, Some(after)) => vec![format!("becomes a task; {}", task_in_words(after))],
         (Some(_), None) => vec!["is no longer a task".into()],
-        _ if let Some((before, after)) = as_json(old_text).zip(as_json(new_text)) => {
+        _ if let Some((before, after)) = as_json(path, old_text).zip(as_json(path, new_text)) => {
             let mut parts = Vec::new();
             key_differences(
                 "",
@@ -162,10 +178,14 @@ fn edit_in_words(
                 &mut parts,
             );
             let more = parts.split_off(MOST_KEYS.min(parts.len()));
-            parts
+            parts.extend((!more.is_empty()).then(|| format!("and {} more", more.len())));
+            // Keys and values are cut short above, which must not hide a command.
+            let known = launches::in_words(old.kind, &before);
+            let added = launches::in_words(new.kind, &after)
                 .into_iter()
-                .chain((!more.is_empty()).then(|| format!("and {} more", more.len())))
-                .collect()
+                .filter(|launch| !known.contains(launch));
+            parts.extend(added.map(|launch| format!("now {launch}")));
+            parts
         }
         _ if new.kind == FileKind::Nope => {
             vec![format!("its boundaries change ({})", lines_in_words(old_text, new_text))]
@@ -183,25 +203,21 @@ fn lines_in_words(before: &str, after: &str) -> String {
 }
 
 fn task_differences(before: &TaskSpec, after: &TaskSpec) -> Vec<String> {
-    fn or_none(value: Option<impl ToString>) -> String {
-        value.map_or("none".into(), |value| value.to_string())
-    }
-    type Read = fn(&TaskSpec) -> String;
-    let plain: [(&str, Read); 12] = [
-        ("time zone", |spec| cadence::zone_name(&spec.zone).into()),
-        ("commit trigger", |spec| {
-            or_none(spec.on_commit.as_ref().map(|filter| format!("\"{filter}\"")))
-        }),
-        ("runs-on", |spec| or_none(spec.runs_on.as_ref())),
-        ("`when` check", |spec| or_none(spec.when.as_ref().map(|check| format!("`{check}`")))),
-        ("max-runtime", |spec| format!("{:#}", spec.max_runtime)),
-        ("catch-up", |spec| or_none(spec.catch_up.map(|window| format!("{window:#}")))),
-        ("budget", |spec| or_none(spec.budget)),
-        ("workspace", |spec| spec.workspace.to_string()),
-        ("runtime", |spec| or_none(spec.choice.runtime)),
-        ("model", |spec| or_none(spec.choice.model.as_ref().or(spec.choice.claude_model.as_ref()))),
-        ("effort", |spec| or_none(spec.choice.effort)),
-        ("account", |spec| or_none(spec.choice.account.as_ref())),
+    type Read = fn(&TaskSpec) -> Option<String>;
+    let plain: [(&str, Read); 13] = [
+        ("time zone", |spec| Some(cadence::zone_name(&spec.zone).into())),
+        ("commit trigger", |spec| spec.on_commit.as_ref().map(|filter| format!("\"{filter}\""))),
+        ("runs-on", |spec| spec.runs_on.clone()),
+        ("`when` check", |spec| spec.when.as_ref().map(|check| format!("`{check}`"))),
+        ("max-runtime", |spec| Some(format!("{:#}", spec.max_runtime))),
+        ("catch-up", |spec| spec.catch_up.map(|window| format!("{window:#}"))),
+        ("budget", |spec| spec.budget.map(|tokens| tokens.to_string())),
+        ("workspace", |spec| Some(spec.workspace.to_string())),
+        ("sticky", |spec| Some(spec.sticky.to_string())),
+        ("runtime", |spec| spec.choice.runtime.map(|runtime| runtime.to_string())),
+        ("model", |spec| spec.choice.model.clone().or(spec.choice.claude_model.clone())),
+        ("effort", |spec| spec.choice.effort.map(|effort| effort.to_string())),
+        ("account", |spec| spec.choice.account.clone()),
     ];
     let timing = match (&before.cron, &after.cron) {
         (Some(old), Some(new)) => {
@@ -248,8 +264,16 @@ fn task_differences(before: &TaskSpec, after: &TaskSpec) -> Vec<String> {
     let others = plain
         .into_iter()
         .filter(|(_, read)| read(before) != read(after))
-        .map(|(name, read)| format!("{name} {} to {}", read(before), read(after)));
+        .map(|(name, read)| value_change(name, read(before), read(after)));
     access.into_iter().flatten().chain(others).collect()
+}
+
+fn value_change(name: &str, before: Option<String>, after: Option<String>) -> String {
+    match (before, after) {
+        (Some(before), Some(after)) => format!("{name} {before} to {after}"),
+        (None, Some(after)) => format!("{name} set to {after}"),
+        (_, None) => format!("{name} removed"),
+    }
 }
 
 /// Values are compared as they are, and shown masked.
@@ -280,8 +304,13 @@ fn key_differences(
                 );
             }
         }
-        (Value::Null, _) => parts.push(format!("{} set to {}", dotted(pointer), show(shown[1]))),
-        (_, Value::Null) => parts.push(format!("{} removed", dotted(pointer))),
-        _ => parts.push(format!("{} {} to {}", dotted(pointer), show(shown[0]), show(shown[1]))),
+        _ => {
+            let side = |value: &Value, shown| (!value.is_null()).then(|| show(shown));
+            parts.push(value_change(
+                &dotted(pointer),
+                side(before, shown[0]),
+                side(after, shown[1]),
+            ));
+        }
     }
 }

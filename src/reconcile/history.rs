@@ -1,5 +1,7 @@
 //! What each pass changed, and the revision that each scope is at.
 
+use std::collections::HashMap;
+
 use anyhow::Result;
 use jiff::Timestamp;
 use rusqlite::params;
@@ -7,7 +9,7 @@ use serde::Serialize;
 
 use crate::context::Context;
 use crate::policy::View;
-use crate::report::{Action, Change, Kind};
+use crate::report::{Action, Change, Kind, State};
 use crate::source::Scope;
 use crate::source::git::{self, Checkout};
 use crate::store::{self, Millis, Store};
@@ -25,6 +27,35 @@ pub struct Entry {
     pub differences: Vec<Change>,
     /// What the pass did.
     pub changes: Vec<Change>,
+}
+
+impl Entry {
+    /// The differences and the other changes, with a task that is in both told once and projections last.
+    pub fn each_once(&self) -> (Vec<Change>, Vec<Change>) {
+        let told: HashMap<_, _> =
+            self.differences.iter().enumerate().map(|(index, told)| (&told.path, index)).collect();
+        let (mut differences, mut others) = (self.differences.clone(), Vec::new());
+        for change in &self.changes {
+            let Some(index) = told.get(&change.path).filter(|_| change.kind == Kind::Task) else {
+                others.push(change.clone());
+                continue;
+            };
+            let difference = &mut differences[*index];
+            let held = state_in(&change.detail)
+                .filter(|state| *state != State::Active && difference.action != Action::Remove);
+            difference.detail.extend(held.map(|state| format!(" ({state})")));
+        }
+        differences.sort_by_key(|change| change.kind != Kind::Task);
+        others
+            .sort_by_key(|change| (change.kind == Kind::Projection, change.kind != Kind::Project));
+        (differences, others)
+    }
+}
+
+/// The state that a pass left a task in, which its record gives as `STATE: reason`.
+fn state_in(detail: &str) -> Option<State> {
+    let (before_reason, _) = detail.split_once(": ")?;
+    State::ALL.iter().copied().find(|state| before_reason.ends_with(state.as_str()))
 }
 
 /// The revision of the last pass; `None` if there was no pass.

@@ -177,8 +177,21 @@ fn subjects(workspace: &Workspace<'_>, with_decided: bool) -> Result<Vec<Subject
     Ok(subjects)
 }
 
-pub fn waiting(workspace: &Workspace<'_>) -> Result<Vec<Subject>> {
-    subjects(workspace, false)
+/// What has had no answer.
+pub struct Waiting {
+    pub here: Vec<Subject>,
+    /// The names of tasks for other machines. Nothing here waits for those.
+    pub elsewhere: Vec<String>,
+}
+
+pub fn waiting(workspace: &Workspace<'_>) -> Result<Waiting> {
+    let (elsewhere, here): (Vec<_>, _) = subjects(workspace, false)?
+        .into_iter()
+        .partition(|subject| subject.task.as_ref().is_some_and(|task| task.is_elsewhere));
+    Ok(Waiting {
+        here,
+        elsewhere: elsewhere.into_iter().map(|subject| subject.request.name).collect(),
+    })
 }
 
 /// The subjects with these ids or names. An earlier answer can be changed this way.

@@ -3,6 +3,7 @@
 pub mod compare;
 pub mod history;
 pub mod inbox;
+mod launches;
 mod pass;
 pub mod status;
 pub mod validate;

@@ -107,7 +107,7 @@ impl<'a> Pass<'a> {
             changes: [self.schedule.changes(), self.flow.changes()].concat(),
             problems: super::status::of_git(self.view)
                 .into_iter()
-                .filter(|found| found.state == State::Invalid || self.is_unfinished)
+                .filter(|found| found.state.is_fault() || self.is_unfinished)
                 .chain(invalid.map(schedule::Task::resource))
                 .collect(),
         }

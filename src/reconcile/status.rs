@@ -168,9 +168,10 @@ pub fn of_git(view: &View) -> Vec<Resource> {
                 ),
             )
         }),
-        followed
-            .and_then(|followed| followed.fault.as_ref())
-            .map(|fault| (State::Invalid, format!("{fault}; {live} live"))),
+        followed.and_then(|followed| {
+            let state = if followed.is_unreachable { State::Unreachable } else { State::Invalid };
+            Some((state, format!("{}; {live} live", followed.fault.as_ref()?)))
+        }),
         followed.filter(|followed| followed.is_pinned).map(|_| {
             (State::Paused, format!("it is pinned, so {live} live until `dorkos project unpin`"))
         }),

@@ -1,6 +1,6 @@
 //! Checks files without acting on them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
@@ -11,7 +11,7 @@ use walkdir::WalkDir;
 use crate::context::Home;
 use crate::diagnostic::Diagnostic;
 use crate::settings::Environment;
-use crate::source::git::Checkout;
+use crate::source::git::{self, Checkout};
 use crate::source::{Desired, RelPath, Scope, Snapshot, Tree, Want, desired, files, layout};
 use crate::spec::FileKind;
 
@@ -41,6 +41,34 @@ pub fn scopes(scopes: impl IntoIterator<Item = Scope>) -> Findings {
     let mut findings = Findings::default();
     scopes.into_iter().for_each(|scope| findings.add_scope(&scope));
     findings
+}
+
+/// The projects in a folder of a repository, tracked or not, less what git ignores.
+pub fn projects_below(home: &Home, env: &Environment, folder: &Path) -> Result<BTreeSet<Scope>> {
+    if Checkout::of(folder)?.is_none() {
+        return Ok(BTreeSet::new());
+    }
+    let args = [
+        "ls-files",
+        "-z",
+        "--cached",
+        "--others",
+        "--exclude-standard",
+        "--",
+        "*/.dork/*",
+        "*/.agents/*",
+    ];
+    let (folder, never) = (files::resolve(folder), crate::project::never_projects(home, env));
+    let project_of = |file: &str| {
+        let below =
+            Path::new(file).iter().take_while(|name| *name != ".dork" && *name != ".agents");
+        Scope::project(&folder.iter().chain(below).collect::<PathBuf>())
+    };
+    let mut projects: BTreeSet<_> =
+        git::run(env, &folder, args)?.split_terminator('\0').map(project_of).collect();
+    projects
+        .retain(|project| project.is_present() && !never.iter().any(|path| path == project.root()));
+    Ok(projects)
 }
 
 /// Checks what git is about to commit: this project, or with none, each project in the repository.

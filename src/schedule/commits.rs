@@ -47,7 +47,7 @@ fn tips(view: &View) -> Result<Tips> {
     // On a followed ref a commit lands when it is accepted.
     if let Some(followed) = &view.followed {
         tips.remove(&followed.name);
-        tips.extend(followed.commit().map(|live| (followed.name.clone(), live.into())));
+        tips.extend(followed.landed().map(|tip| (followed.name.clone(), tip.into())));
     }
     Ok(tips)
 }

@@ -181,6 +181,7 @@ impl Entry {
             obstacle: reason.clone(),
             reason,
             undecided: false,
+            is_elsewhere: false,
             runtime: None,
             is_full: false,
             dials: None,

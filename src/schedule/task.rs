@@ -52,6 +52,8 @@ pub struct Task {
     pub obstacle: Option<String>,
     /// Whether this version has had neither a yes nor a no.
     pub undecided: bool,
+    /// Whether its `runs-on` is not among this machine's labels.
+    pub is_elsewhere: bool,
     /// What it would run on, if that is known.
     pub runtime: Option<RuntimeId>,
     /// Whether the person has granted this version the never-ask level that it asks for.
@@ -248,6 +250,7 @@ impl<'a> Judge<'a> {
             reason: None,
             obstacle: None,
             undecided: false,
+            is_elsewhere: false,
             runtime: None,
             is_full: false,
             dials: None,
@@ -296,7 +299,7 @@ impl<'a> Judge<'a> {
             .runs_on
             .as_ref()
             .filter(|label| !self.ctx.config().scheduler.labels.contains(label));
-        task.undecided = verdict.is_none() && elsewhere.is_none();
+        (task.undecided, task.is_elsewhere) = (verdict.is_none(), elsewhere.is_some());
         task.is_full = spec.asks_for_full()
             && approval::has_full_grant(self.ctx, self.store, &task.path(), &spec.digest)?;
         task.obstacle = hold.as_ref().map(|(_, reason)| reason.clone());

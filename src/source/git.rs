@@ -90,11 +90,42 @@ impl Checkout {
         )
     }
 
-    /// The same for a name that a person typed.
+    /// The same for a ref alone, not a commit's id or an expression such as `HEAD~1`.
+    pub fn resolve_ref(&self, name: &str) -> Option<String> {
+        let repo = self.repository().ok()?;
+        let commit = repo.resolve_reference_from_short_name(name).ok()?.peel_to_commit().ok()?;
+        Some(commit.id().to_string())
+    }
+
+    /// The commit for a name that a person typed.
     pub fn require(&self, name: &str) -> Result<String> {
-        self.resolve(name)
-            .or_else(|| self.resolve(&format!("origin/{name}")))
-            .with_context(|| format!("`{name}` names no commit in {}", self.top.display()))
+        self.resolve(name).or_else(|| self.resolve(&format!("origin/{name}"))).with_context(|| {
+            format!("`{name}` names no commit in {}{}", self.top.display(), self.shallow_hint())
+        })
+    }
+
+    /// The last commit that two have in common.
+    pub fn merge_base(&self, one: &str, other: &str) -> Option<String> {
+        let repo = self.repository().ok()?;
+        let id = |commit| repo.revparse_single(commit).ok().map(|found| found.id());
+        Some(repo.merge_base(id(one)?, id(other)?).ok()?.to_string())
+    }
+
+    /// What to add to a message about a commit that is missing.
+    pub fn shallow_hint(&self) -> &'static str {
+        if self.repository().is_ok_and(|repo| repo.is_shallow()) {
+            "; this clone is shallow, so fetch more of it, as with `git fetch --unshallow`"
+        } else {
+            ""
+        }
+    }
+
+    /// Whether a remote's branch had this commit when it was last fetched or pushed.
+    pub fn is_pushed(&self, commit: &str) -> Result<bool> {
+        let repo = self.repository()?;
+        let mut tips =
+            repo.references_glob("refs/remotes/*")?.flatten().filter_map(|branch| branch.target());
+        Ok(tips.any(|tip| self.is_ancestor(commit, &tip.to_string())))
     }
 
     pub fn origin(&self) -> Option<String> {

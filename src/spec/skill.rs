@@ -186,6 +186,7 @@ fn read_parts<'a>(doc: &mut Document<'a>, place: Place) -> Option<(Skill, Frontm
         )?;
     task::nest_commit_keys(&mut doc.value);
     let is_task = is_task(&doc.value);
+    task::check_occasion(doc, is_task);
     if is_task {
         task::reject_half_made_values(doc);
     } else if let Some(keys) = doc.value.as_object_mut() {

@@ -13,6 +13,7 @@ use super::document::{At, Document};
 use super::schema::Stray;
 use super::skill::{Frontmatter, TextList};
 use super::suggest;
+use crate::diagnostic::Severity;
 use crate::text::Digest;
 
 /// Top-level keys that belong to a schedule. The first two make a skill a task.
@@ -33,6 +34,7 @@ pub(super) const KEYS: &[&str] = &[
 /// Those that prose is unlikely to hold before a colon, as it does "Use when:".
 pub(super) const TELLING_KEYS: &[&str] = KEYS.split_at(KEYS.len() - 1).0;
 pub(super) const STARTING_KEYS: &[&str] = KEYS.split_at(2).0;
+const COMMIT_KEYS: [&str; 3] = ["on", "branches", "paths"];
 
 /// Words that people reach for in place of one of ours.
 const SYNONYMS: &[(&str, &str)] = &[
@@ -372,11 +374,42 @@ fn commit_filter(doc: &mut Document<'_>, block: &ScheduleBlock) -> Option<Box<Co
 /// `on: commit` may stand at the top level like the other schedule keys, though there `on` and `paths` can be other tools' too.
 pub(super) fn nest_commit_keys(keys: &mut Value) {
     if keys["on"] == "commit" && (keys["schedule"].is_null() || keys["schedule"].is_object()) {
-        for key in ["on", "branches", "paths"] {
+        for key in COMMIT_KEYS {
             if let Some(value) = keys.as_object_mut().and_then(|keys| keys.shift_remove(key)) {
                 keys["schedule"][key] = value;
             }
         }
+    }
+}
+
+/// Where the schema describes the key at `pointer`, if that is a top-level one which it has only under `schedule:`.
+pub fn nested_pointer(pointer: &str) -> Option<String> {
+    let key = pointer.strip_prefix('/')?;
+    COMMIT_KEYS[..2].contains(&key).then(|| format!("/schedule/{key}"))
+}
+
+/// Reports a top-level `on` that was probably meant as `on: commit`. One that holds keys is another tool's.
+pub(super) fn check_occasion(doc: &mut Document<'_>, is_task: bool) {
+    let Some(written) = doc.value.get("on").filter(|on| !on.is_object() && *on != "commit") else {
+        return;
+    };
+    let is_near = written
+        .as_str()
+        .and_then(|word| suggest::nearest(word, ["commit", "push", "merge"]))
+        .is_some();
+    if is_task || is_near {
+        let severity = if is_task { Severity::Error } else { Severity::Warning };
+        let (at, help) = match written {
+            Value::String(_) => (At::Value("/on"), suggest::did_you_mean("commit")),
+            _ => (At::Key("/on"), "write `on: commit`, or remove the line".into()),
+        };
+        doc.report(
+            severity,
+            at,
+            "invalid-value",
+            "`on` can only be `commit`, so this starts no run",
+        )
+        .help(help);
     }
 }
 

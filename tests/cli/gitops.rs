@@ -4,7 +4,7 @@ use std::os::unix::fs::symlink;
 
 use serde_json::{Value, json};
 
-use crate::support::{World, eventually, find};
+use crate::support::{World, eventually, find, finish};
 
 const AUDIT: &str = ".agents/skills/audit/SKILL.md";
 
@@ -24,9 +24,8 @@ fn commit_cron(world: &World, cron: &str) -> String {
 
 /// The live revision, the rejected one, and the task's cron and state, as seen from outside any project.
 fn standing(world: &World) -> Value {
-    let elsewhere = |args: &[&str]| {
-        crate::support::finish(world.dorkos(args).arg("--json").current_dir(&world.root)).json()
-    };
+    let elsewhere =
+        |args: &[&str]| finish(world.dorkos(args).arg("--json").current_dir(&world.root)).json();
     let (status, tasks) = (elsewhere(&["status"]), elsewhere(&["task", "list"]));
     json!([
         status["projects"][0]["revision"],
@@ -164,7 +163,10 @@ fn a_followed_folder_takes_what_runs_from_the_ref_and_projections_from_the_worki
     eventually("the new skill is projected", || world.path(".claude/skills/fresh").exists());
     assert_eq!(standing(&world), json!([live, null, "0 9 * * *", "active"]));
     world.ok(&["agent", "prompt"]).says("COMMITTED-MARK");
-    world.ok(&["task", "create", "made", "--prompt", "Go."]).says("once it is committed");
+    world
+        .ok(&["task", "create", "made", "--prompt", "Go."])
+        .says("made is not live yet")
+        .says("once it is committed");
 
     // An amend, with the refs packed, made from a linked worktree.
     world.git(&["pack-refs", "--all"]);
@@ -237,9 +239,15 @@ fn trust_does_not_reach_a_pin_from_another_branch_and_a_bad_commit_cannot_be_pin
     world.git(&["checkout", "-b", "proposal"]);
     let other = commit_cron(&world, "0 6 * * *");
     commit_cron(&world, "never");
-    world.run(&["project", "pin", "proposal"]).exits(1).says("invalid-cron");
+    world
+        .run(&["project", "pin", "proposal"])
+        .exits(1)
+        .says("invalid-cron")
+        .says("nothing was pinned");
+    world.run(&["project", "pin", "nowhere"]).exits(2).says("nothing was pinned");
     world.ok(&["project", "pin", "proposal^"]);
     assert_eq!(standing(&world), json!([other, null, "0 6 * * *", "pending_approval"]));
+    world.ok(&["project", "unpin"]);
     assert_eq!(world.json(&["project", "add", "--ref", "proposal"])["trust"], false);
 }
 
@@ -296,7 +304,10 @@ fn runs_on_keeps_a_task_to_the_machines_with_its_label() {
         (world.task("audit")["state"].clone(), world.json(&["inbox"])),
         (json!("disabled"), json!([]))
     );
+    world.ok(&["inbox"]).says("names another machine: audit.");
+    world.ok(&["approve", "--all"]).says("names another machine: audit.");
     world.ok(&["config", "set", "scheduler.labels", "gpu,build-box"]);
+    assert_eq!(world.task("audit")["state"], "pending_approval");
     world.ok(&["approve", "--all"]);
     assert_eq!(world.task("audit")["state"], "active");
 }
@@ -361,4 +372,128 @@ fn commits_start_a_task_once_a_burst_and_only_those_that_match() {
         )
         .is_some()
     );
+}
+
+#[test]
+fn a_pin_and_its_end_answer_no_commit_twice() {
+    let (world, _) = committed();
+    world.skill("any", "on: commit\nwhen: exit 1");
+    let old = world.commit();
+    world.ok(&["project", "add", "--ref", "main", "--trust"]);
+    let _daemon = world.daemon(&[]);
+    let answered = |count: usize| {
+        let mut runs = Vec::new();
+        eventually("the commit is answered", || {
+            runs = world.json(&["task", "runs", "any"]).as_array().unwrap().clone();
+            runs.len() == count && runs.iter().all(|run| run["finishedAt"].is_string())
+        });
+        runs[0]["commits"].as_str().unwrap().to_owned()
+    };
+    world.commit();
+    answered(1);
+    world.ok(&["project", "pin", &old]);
+    // The daemon takes note of the tips once they have rested for 3 seconds.
+    std::thread::sleep(std::time::Duration::from_secs(4));
+    let meanwhile = world.commit();
+    world.ok(&["project", "unpin"]);
+    assert_eq!(answered(2), format!("{} on main: A change\n", &meanwhile[..8]));
+}
+
+#[test]
+fn a_pin_is_shown_and_keeps_the_terms_as_they_are() {
+    let (world, first) = committed();
+    commit_cron(&world, "0 6 * * *");
+    world.git(&["branch", "other"]);
+    for expression in ["HEAD~1", "main^", &first] {
+        world.run(&["project", "add", "--ref", expression]).exits(2).says("no branch or tag");
+    }
+    world.ok(&["project", "add", "--ref", "main"]);
+    world.ok(&["project", "pin", &first]);
+    for change in [&["--require-signed"][..], &["--ref", "other"], &["--no-ref"]] {
+        world.run(&[&["project", "add"], change].concat()).exits(1).says("project unpin");
+    }
+    let pinned = format!("pinned at {}", &first[..8]);
+    world.ok(&["project", "add", "--trust"]).says(&pinned);
+    world.ok(&["project", "list"]).says(&pinned);
+    world.ok(&["status"]).says(&format!("follows main @ {}  (pinned)", &first[..8]));
+    assert_eq!(standing(&world), json!([first, null, "0 9 * * *", "active"]));
+
+    world.ok(&["project", "unpin"]);
+    world.ok(&["project", "add", "--require-signed"]);
+    let refused = world
+        .run(&["project", "pin", &first])
+        .exits(1)
+        .says("nothing was pinned: it has no signature");
+    assert_eq!(refused.stderr.lines().count(), 1, "{refused:?}");
+    assert_eq!(world.json(&["project", "list"])[0]["pinnedRevision"], Value::Null);
+}
+
+#[test]
+fn a_url_is_registered_once_or_leaves_nothing_and_answers_to_its_name() {
+    let (world, _) = committed();
+    world.write("api/.dork/NOPE.md", "API-MARK\n");
+    world.commit();
+    let url = format!("file://{}", world.project.display());
+    let add = |flags: &[&str]| world.run(&[&["project", "add", &url], flags].concat());
+    add(&["--folder", "nope"]).exits(2).says("no folder nope");
+    add(&["--ref", "mian"]).exits(2);
+    let gone =
+        world.run(&["project", "add", &format!("{url}-gone")]).exits(2).says("cannot be reached");
+    assert_eq!(gone.stderr.lines().count(), 1, "{gone:?}");
+    assert_eq!(std::fs::read_dir(world.home("checkouts")).unwrap().count(), 0);
+    assert_eq!(world.json(&["project", "list"]), json!([]));
+
+    add(&["--folder", "api"]).exits(0);
+    finish(world.dorkos(&["agent", "prompt", "--dir", "api"]).current_dir(&world.root))
+        .exits(0)
+        .says("API-MARK");
+    add(&["--require-signed"]).exits(0);
+    let listed = world.json(&["project", "list"]);
+    assert_eq!(
+        json!([listed[0]["name"], listed[0]["requireSigned"], listed[1]]),
+        json!(["api", true, null])
+    );
+    add(&["--folder", "."]).exits(0);
+    add(&["--trust"]).exits(1).says("say which with --folder");
+}
+
+#[test]
+fn doctor_names_a_rejected_commit_and_an_unreachable_remote() {
+    let (world, first) = committed();
+    let remote = world.root.join("team.git");
+    let url = remote.to_str().unwrap();
+    world.git(&["clone", "--bare", ".", url]);
+    world.ok(&["project", "add", url]);
+    let findings = || {
+        let checks = world.json(&["doctor"]);
+        let of_team =
+            checks.as_array().unwrap().iter().filter(|check| check["name"] == "project team");
+        of_team.map(|check| format!("{} {}", check["health"], check["detail"])).collect::<Vec<_>>()
+    };
+    assert_eq!(findings(), [format!(r#""ok" "follows HEAD, at {}""#, &first[..8])]);
+    let bad = commit_cron(&world, "never");
+    world.git(&["push", url, "main"]);
+    assert!(findings()[0].starts_with(&format!(r#""error" "commit {} is rejected"#, &bad[..8])));
+    std::fs::remove_dir_all(&remote).unwrap();
+    assert!(findings()[1].starts_with(r#""error" "its remote cannot be reached"#));
+    assert!(find(&world.json(&["status"])["resources"], "state", "unreachable").is_some());
+}
+
+#[test]
+fn history_tells_each_task_once_and_cuts_a_large_commit_short() {
+    let (world, _) = committed();
+    world.ok(&["project", "add", "--ref", "main"]);
+    world.ok(&["apply"]);
+    (10..40).for_each(|number| drop(world.skill(&format!("job{number}"), "cron: '@daily'")));
+    std::fs::remove_dir_all(world.path(".agents/skills/audit")).unwrap();
+    world.commit();
+    world.ok(&["apply"]);
+    // 31 tasks, and a projection of each.
+    let short = world.ok(&["history", "--limit", "1"]).says("And 52 more").stdout;
+    assert_eq!(short.lines().count(), 13, "{short}");
+    let all = world
+        .ok(&["history", "--limit", "1", "--all"])
+        .says("acceptEdits (pending_approval)")
+        .stdout;
+    assert_eq!(["task job39", "task audit"].map(|task| all.matches(task).count()), [1, 1], "{all}");
 }

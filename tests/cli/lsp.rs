@@ -153,6 +153,7 @@ fn keys_words_and_time_zones_are_completed_in_half_typed_files() {
             "---\nschedule:\n  permissions: acceptEdits # why\n",
         ),
         (SKILL, "---\r\ntimezone:▌\r\n", "Europe/Lisbon", "---\r\ntimezone: Europe/Lisbon\r\n"),
+        (SKILL, "---\non: ▌\n", "commit", "---\non: commit\n"),
         (SKILL, "---\nenabled: ▌\n", "false", "---\nenabled: false\n"),
         (
             CONFIG,
@@ -276,5 +277,25 @@ fn quick_fixes_mend_a_misspelt_key_or_word_and_add_quotes() {
         let fixed = edited(&marked, &changes.values().next().unwrap()[0]);
         assert!(fixed.contains(expected), "{fixed}");
         assert_eq!(editor.open(file, &fixed), json!([]));
+    }
+}
+
+#[test]
+fn a_top_level_on_that_is_not_commit_is_reported_unless_it_is_another_tools() {
+    let world = World::new();
+    let mut editor = Editor::start(&world);
+    let (error, warning) = (json!(1), json!(2));
+    for (keys, severity) in [
+        ("on: comit\ncron: '@daily'", &error),
+        ("on: push\nschedule: {}", &error),
+        ("on: [commit]\nschedule: {}", &error),
+        ("on: comit", &warning),
+        ("on: push", &warning),
+        ("on: commit", &Value::Null),
+        ("on: save", &Value::Null),
+        ("on: {issues: opened}\ncron: '@daily'", &Value::Null),
+    ] {
+        let found = editor.open(SKILL, &format!("---\nname: a\ndescription: A.\n{keys}\n---\nGo."));
+        assert_eq!((&found[0]["severity"], &found[1]), (severity, &Value::Null), "{keys}: {found}");
     }
 }

@@ -145,3 +145,91 @@ fn only_committed_and_approved_crons_are_exported_in_the_dialect_of_kubernetes()
         .says("manual is left out")
         .says("unapproved is left out");
 }
+
+#[test]
+fn a_branch_that_is_behind_is_planned_from_where_it_began() {
+    let world = World::new();
+    world.git(&["init"]);
+    world.skill("audit", "cron: '@daily'");
+    world.commit();
+    world.git(&["checkout", "-b", "change"]);
+    world.skill("audit", "cron: '@daily'\nworkspace: worktree\nruns-on: box");
+    world.skill("fresh", "schedule:\n  workspace: worktree");
+    world.write(
+        ".claude/settings.json",
+        r#"{"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "make lint"}]}]}}"#,
+    );
+    world.write(".mcp.json", r#"{"mcpServers": {"a": {"command": "npx", "args": ["srv", "--token", "SECRET-1"]}, "b": {"type": "http", "url": "https://example.com/mcp"}}}"#);
+    world.commit();
+    world.git(&["checkout", "main"]);
+    world.skill("later", "cron: '@daily'");
+    world.commit();
+
+    let plan = world.json(&["plan", "--ref", "change"]);
+    let details: Vec<_> = plan["changes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|change| change["detail"].as_str().unwrap())
+        .collect();
+    let expected = [
+        "runs-on set to box; workspace project to worktree",
+        "new; On demand; permissions acceptEdits; works on a branch of its own",
+        "new; runs `make lint`",
+        "new; runs `npx srv --token ********`; connects to https://example.com/mcp",
+    ];
+    assert_eq!(details, expected);
+    world.ok(&["plan", "--ref", "change", "--from", "main"]).says("later: removed");
+
+    let url = format!("file://{}", world.project.display());
+    world.git(&["clone", "--depth=1", "--no-single-branch", &url, "../shallow"]);
+    for reference in ["change", "HEAD~1"] {
+        world
+            .run(&["plan", "--dir", "../shallow", "--ref", reference])
+            .exits(2)
+            .says("--unshallow");
+    }
+}
+
+#[test]
+fn an_export_warns_of_what_a_pod_cannot_clone_and_of_what_runs_twice() {
+    let world = World::new();
+    world.git(&["init"]);
+    world.skill("audit", "cron: '@daily'");
+    world.commit();
+    world.ok(&["approve", "audit"]);
+    world.git(&["init", "--bare", "../team.git"]);
+    world.git(&["remote", "add", "origin", "../team.git"]);
+    world
+        .ok(&["export", "kubernetes"])
+        .says("on no remote branch")
+        .says("a path on this machine")
+        .says("goes on running audit");
+    world.ok(&["export", "kubernetes", "--repo", "git@example.com:a.git"]).says("no ssh key");
+
+    world.skill("audit", "cron: '@daily'\nruns-on: cluster");
+    world.commit();
+    world.ok(&["approve", "audit"]);
+    world.git(&["push", "origin", "main"]);
+    assert_eq!(
+        world.ok(&["export", "kubernetes", "--repo", "https://example.com/a.git"]).stderr,
+        ""
+    );
+}
+
+#[test]
+fn at_the_top_of_a_monorepo_validate_checks_each_project_that_git_does_not_ignore() {
+    let world = World::new();
+    std::fs::remove_dir_all(world.path(".agents")).unwrap();
+    world.git(&["init"]);
+    world.ok(&["validate"]).says("only the home folder");
+    world.write(".gitignore", "vendor\n");
+    for project in ["api", "apps/web", "vendor/theirs"] {
+        world.write(
+            format!("{project}/.agents/skills/x/SKILL.md"),
+            "---\nname: x\ndescription: X.\ncron: never\n---\nGo.",
+        );
+    }
+    world.git(&["add", "api"]);
+    world.run(&["validate"]).exits(1).says("api/.agents").says("apps/web/.agents").says("2 errors");
+}

@@ -90,7 +90,9 @@ pub(super) fn create(
     session.tell_daemon(Request::Apply)?;
     out.answer(&super::Listed::of(&task, ctx.now()), |out| {
         out.styled(GOOD, format_args!("+ {}", out.path(&task.path())));
-        out.line(format_args!("{} is {}: {}.", task.name(), task.state, task.schedule_in_words()));
+        let awaits_commit = crate::policy::follow::commit_advice(ctx, &scope).is_some();
+        let standing = if awaits_commit { "not live yet" } else { task.state.as_str() };
+        out.line(format_args!("{} is {standing}: {}.", task.name(), task.schedule_in_words()));
         task.reason.iter().for_each(|reason| out.line(reason));
     });
     if !session.is_watched(&scope) {
