@@ -41,6 +41,19 @@ pub fn is_touched_by(path: &RelPath) -> bool {
         .any(|file| layout::leads_to(file, path))
 }
 
+/// The files in `folder` from which any runtime starts things.
+pub fn files_in(tree: &Tree, folder: &Path) -> Vec<RelPath> {
+    let mut files = Vec::new();
+    for pattern in RuntimeId::ALL.iter().flat_map(|runtime| patterns(*runtime)) {
+        layout::walk_in(tree, folder, pattern, &RelPath::default(), &mut |entry| {
+            if let Found::Leaf(file) = entry {
+                files.push(file);
+            }
+        });
+    }
+    files
+}
+
 /// What one file starts, in the form that is approved.
 fn definitions(tree: &Tree, path: &Path) -> Result<Option<String>, String> {
     if path.extension().is_some_and(|extension| extension == "json" || extension == "jsonc") {

@@ -8,15 +8,16 @@ use serde_json::Value;
 
 use super::{launches, status};
 use crate::diagnostic::Diagnostic;
-use crate::policy::{View, follow};
+use crate::policy::{View, follow, startup};
 use crate::report::{Action, Change, Kind};
 use crate::source::desired::File;
 use crate::source::git::{self, Checkout};
 use crate::source::json_edit::JsonFile;
+use crate::source::toml_edit::TomlFile;
 use crate::source::{Desired, RelPath, Scope, Snapshot, Tree, Want};
 use crate::spec::document::{child, dotted};
 use crate::spec::task::{self, PermissionMode, TaskSpec};
-use crate::spec::{FileKind, Spec, cadence};
+use crate::spec::{FileKind, Loaded, Spec, cadence};
 use crate::{secret, text};
 
 const MOST_KEYS: usize = 12;
@@ -74,11 +75,22 @@ pub fn commits(scope: &Scope, checkout: &Checkout, from: &str, to: &str) -> Resu
     let [before, after] = [before, after].map(|snapshot| {
         Desired::load_from(Tree::Git(snapshot.into()), scope, Want::everything, &places)
     });
-    let files: BTreeSet<_> = before.files().chain(after.files()).map(|(file, _)| file).collect();
+    // Codex's and OpenCode's own files are not among the declared ones, yet they start commands too.
+    let starters =
+        [&before, &after].map(|side| startup::files_in(&side.tree, scope.root())).concat();
+    let unread = File {
+        kind: FileKind::Startup,
+        loaded: Loaded { spec: Some(Spec::Unread), diagnostics: Vec::new() },
+        is_task: false,
+    };
+    let files: BTreeSet<_> =
+        before.files().chain(after.files()).map(|(file, _)| file).chain(&starters).collect();
     let change = |file: &RelPath| {
         let path = scope.path(file);
-        let [old, new] = [&before, &after]
-            .map(|side| side.get(file.as_str()).zip(side.tree.text(&path).ok().flatten()));
+        let [old, new] = [&before, &after].map(|side| {
+            let loaded = side.get(file.as_str()).or(starters.contains(file).then_some(&unread));
+            loaded.zip(side.tree.text(&path).ok().flatten())
+        });
         let (action, detail) = match (&old, &new) {
             (Some((_, old)), Some((_, new))) if old == new => return None,
             (Some(old), Some(new)) => (Action::Update, edit_in_words(&path, old, new)?),
@@ -138,8 +150,11 @@ fn task_in_words(spec: &TaskSpec) -> String {
 }
 
 fn as_json(path: &std::path::Path, text: &str) -> Option<Value> {
-    path.extension().filter(|extension| *extension == "json")?;
-    JsonFile::parse(text).ok()?.get(&[])
+    match path.extension()?.to_str()? {
+        "json" | "jsonc" => JsonFile::parse(text).ok()?.get(&[]),
+        "toml" => TomlFile::parse(text).ok()?.get(&[]),
+        _ => None,
+    }
 }
 
 /// `None` if the edit changes nothing but layout.

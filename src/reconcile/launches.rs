@@ -18,19 +18,13 @@ pub(super) fn in_words(kind: FileKind, file: &Value) -> Vec<String> {
 }
 
 fn collect(value: &Value, found: &mut Vec<String>) {
-    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     value.as_array().into_iter().flatten().for_each(|item| collect(item, found));
     for (key, inner) in value.as_object().into_iter().flatten() {
-        let launch = match inner.as_str() {
-            Some(_) if names_command(key) => {
-                let words =
-                    [inner].into_iter().chain(value["args"].as_array().into_iter().flatten());
-                format!(
-                    "runs `{}`",
-                    words.map(text).collect::<Vec<_>>().join(" ").replace('\n', "\\n")
-                )
+        let launch = match inner {
+            Value::String(_) | Value::Array(_) if names_command(key) => {
+                format!("runs `{}`", command_line(inner, &value["args"]))
             }
-            Some(url) if key == "url" => format!("connects to {url}"),
+            Value::String(url) if key == "url" => format!("connects to {url}"),
             // A plugin's author and repository have URLs too.
             _ if key == "author" || key == "repository" => continue,
             _ => {
@@ -42,6 +36,15 @@ fn collect(value: &Value, found: &mut Vec<String>) {
             found.push(launch);
         }
     }
+}
+
+/// OpenCode gives a command as a list; the others keep its arguments apart.
+fn command_line(command: &Value, args: &Value) -> String {
+    let start = command.as_array().map_or(std::slice::from_ref(command), Vec::as_slice);
+    let words = start.iter().chain(args.as_array().into_iter().flatten());
+    let words: Vec<_> =
+        words.map(|word| word.as_str().map_or_else(|| word.to_string(), str::to_owned)).collect();
+    words.join(" ").replace('\n', "\\n")
 }
 
 /// Besides `command`, Claude Code's settings have `apiKeyHelper`, `awsAuthRefresh` and their kin.

@@ -154,6 +154,8 @@ fn a_branch_that_is_behind_is_planned_from_where_it_began() {
     world.commit();
     world.git(&["checkout", "-b", "change"]);
     world.skill("audit", "cron: '@daily'\nworkspace: worktree\nruns-on: box");
+    world.write(".codex/config.toml", "[mcp_servers.c]\ncommand = 'uvx'\nargs = ['c']\n");
+    world.write("opencode.json", r#"{"mcp": {"o": {"type": "local", "command": ["bun", "o"]}}}"#);
     world.skill("fresh", "schedule:\n  workspace: worktree");
     world.write(
         ".claude/settings.json",
@@ -176,7 +178,9 @@ fn a_branch_that_is_behind_is_planned_from_where_it_began() {
         "runs-on set to box; workspace project to worktree",
         "new; On demand; permissions acceptEdits; works on a branch of its own",
         "new; runs `make lint`",
+        "new; runs `uvx c`",
         "new; runs `npx srv --token ********`; connects to https://example.com/mcp",
+        "new; runs `bun o`",
     ];
     assert_eq!(details, expected);
     world.ok(&["plan", "--ref", "change", "--from", "main"]).says("later: removed");
