@@ -31,10 +31,9 @@ pub(super) struct DenyArgs {
 
 pub(super) fn list(session: &Session, out: &mut Output) -> Result<Exit> {
     let workspace = session.workspace(out)?;
-    let entries = inbox::waiting(&workspace)?
-        .iter()
-        .map(|subject| subject.entry(&workspace))
-        .collect::<Result<Vec<_>>>()?;
+    let waiting = inbox::waiting(&workspace)?;
+    let entries =
+        waiting.here.iter().map(|subject| subject.entry(&workspace)).collect::<Result<Vec<_>>>()?;
     let mut flow_items = Vec::new();
     for scope in &workspace.scopes {
         let count = crate::flow::status::waiting(&workspace.store, scope)?;
@@ -54,8 +53,18 @@ pub(super) fn list(session: &Session, out: &mut Output) -> Result<Exit> {
                 out.path(scope.root())
             ));
         }
+        name_left_out(out, &waiting.elsewhere);
     });
     Ok(Exit::Fine)
+}
+
+fn name_left_out(out: &mut Output, tasks: &[String]) {
+    if !tasks.is_empty() {
+        out.line(format_args!(
+            "Left out, since `runs-on` names another machine: {}. To run or export one from here, use `dorkos approve NAME`.",
+            tasks.join(", ")
+        ));
+    }
 }
 
 pub(super) fn show(out: &mut Output, entry: &inbox::Entry) {
@@ -82,12 +91,13 @@ fn decide(
     is_full: bool,
 ) -> Result<Exit> {
     let workspace = session.workspace(out)?;
-    let subjects = match ids {
-        Some(ids) => inbox::select(&workspace, ids)?,
-        None => inbox::waiting(&workspace)?
-            .into_iter()
-            .filter(|subject| !subject.must_be_named())
-            .collect(),
+    let (subjects, elsewhere) = match ids {
+        Some(ids) => (inbox::select(&workspace, ids)?, Vec::new()),
+        None => {
+            let inbox::Waiting { mut here, elsewhere } = inbox::waiting(&workspace)?;
+            here.retain(|subject| !subject.must_be_named());
+            (here, elsewhere)
+        }
     };
     let entries = if is_full {
         inbox::grant_full(&workspace, session.actor, &subjects)?
@@ -101,6 +111,7 @@ fn decide(
             out.line(format_args!("{done} {} {}: {}", entry.kind, entry.subject, entry.summary))
         });
         if entries.is_empty() { out.line("Nothing needs you."); }
+        name_left_out(out, &elsewhere);
         if let Some(plugin) = entries.iter().find(|entry| entry.kind == SubjectKind::Plugin) {
             let global = if plugin.path.starts_with(session.home.root()) { " --global" } else { "" };
             out.line(format_args!("The answer takes effect at the next `dorkos harness sync{global}`, or in a watched project at once."));

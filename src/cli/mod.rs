@@ -75,7 +75,11 @@ pub fn main() -> ExitCode {
     ExitCode::from(if out.finish() { code } else { 2 })
 }
 
-fn run(cli: Cli, out: &mut Output) -> Result<Exit> {
+fn run(mut cli: Cli, out: &mut Output) -> Result<Exit> {
+    // `init` makes the folder that it is given.
+    if !matches!(cli.command, Some(Command::Init(_))) {
+        cli.global.dir = cli.global.dir.map(session::folder_named).transpose()?;
+    }
     let session = Session::new(&cli.global, cli.daemon.flags(&cli.global))?;
     if cli.command.as_ref().is_some_and(Command::may_be_quietly_long) {
         out.show_progress();
