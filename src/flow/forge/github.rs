@@ -11,7 +11,7 @@ use super::merging::Git;
 use super::{CheckState, Fate, Forge, Merge, Proposal, Review};
 use crate::context::Context;
 use crate::flow::record::Record;
-use crate::flow::tracker::{GithubApi, signed};
+use crate::flow::tracker::{Comment, GithubApi, signed};
 use crate::runtime::event::{number, string};
 use crate::spec::flow::FlowConfig;
 use crate::text::{one_line, uri_path};
@@ -24,6 +24,11 @@ pub(super) struct PullRequests<'a> {
     pub api: GithubApi<'a>,
     pub git: Git<'a>,
     pub config: &'a FlowConfig,
+}
+
+/// Reviews are numbered apart from comments.
+fn review_id(review: &Value) -> String {
+    format!("review {}", review["id"])
 }
 
 impl PullRequests<'_> {
@@ -66,9 +71,33 @@ impl PullRequests<'_> {
         })
     }
 
-    fn reviews(&self, path: &str) -> Result<Vec<Review>> {
+    /// A review with its notes. The code that they are about is quoted, so that it passes for no command.
+    fn text_of(&self, path: &str, review: &Value) -> Result<String> {
+        let notes = self.api.all(&format!("{path}/reviews/{}/comments", review["id"]), None)?;
+        let notes = notes.iter().map(|note| {
+            let code = format!("{}:\n{}", string(&note["path"]), string(&note["diff_hunk"]));
+            format!("\n\n> {}\n\n{}", code.replace('\n', "\n> "), string(&note["body"]))
+        });
+        Ok(string(&review["body"]) + &notes.collect::<String>())
+    }
+
+    /// The reviews that only comment, which is all that GitHub allows on one's own pull request.
+    fn remarks(&self, path: &str, all: &[Value], head: &str) -> Result<Vec<Comment>> {
+        let mut remarks = Vec::new();
+        for review in all.iter().filter(|review| review["state"] == "COMMENTED") {
+            if !self.api.is_trusted(&review["user"])? {
+                continue;
+            }
+            let remark = self.api.comment_of(review, self.text_of(path, review)?)?;
+            if review["commit_id"] == head || !remark.said().approves() {
+                remarks.push(Comment { id: review_id(review), ..remark });
+            }
+        }
+        Ok(remarks)
+    }
+
+    fn verdicts(&self, path: &str, all: &[Value]) -> Result<Vec<Review>> {
         // A later verdict replaces the same person's earlier one, and a mere comment does not.
-        let all = self.api.all(&format!("{path}/reviews"), None)?;
         let latest: BTreeMap<_, _> = all
             .iter()
             .filter(|review| review["state"] != "COMMENTED" && review["state"] != "PENDING")
@@ -81,24 +110,9 @@ impl PullRequests<'_> {
             if !self.api.is_trusted(&review["user"])? {
                 continue;
             }
-            let objection = (review["state"] != "APPROVED").then(|| {
-                let notes =
-                    self.api.all(&format!("{path}/reviews/{}/comments", review["id"]), None)?;
-                let notes: String = notes
-                    .iter()
-                    .map(|note| {
-                        format!(
-                            "\n\n{}:\n{}\n{}",
-                            string(&note["path"]),
-                            string(&note["diff_hunk"]),
-                            string(&note["body"])
-                        )
-                    })
-                    .collect();
-                Ok::<_, anyhow::Error>(string(&review["body"]) + &notes)
-            });
+            let objection = (review["state"] != "APPROVED").then(|| self.text_of(path, review));
             reviews.push(Review {
-                id: format!("review {}", review["id"]),
+                id: review_id(review),
                 author,
                 commit: string(&review["commit_id"]),
                 objection: objection.transpose()?,
@@ -172,18 +186,26 @@ impl Forge for PullRequests<'_> {
                 ..Proposal::default()
             });
         }
+        let reviews = self.api.all(&format!("{path}/reviews"), None)?;
+        let mut comments = self.api.comments(&number.to_string())?;
+        comments.extend(self.remarks(&path, &reviews, &head)?);
+        comments.sort_by_key(|comment| comment.at);
         Ok(Proposal {
             checks: self.checks(record, &head)?,
-            reviews: self.reviews(&path)?,
-            comments: self.api.comments(&number.to_string())?,
+            reviews: self.verdicts(&path, &reviews)?,
+            comments,
             head,
             fate: Fate::Open,
         })
     }
 
     fn rerun_checks(&self, _: &mut Record, head: &str) -> Result<bool> {
-        let runs =
-            self.api.all(&format!("/actions/runs?head_sha={head}"), Some("workflow_runs"))?;
+        let path = format!("/actions/runs?head_sha={head}");
+        // Actions has a permission of its own, which a token can do without.
+        if [403, 404].contains(&self.api.ask(Method::GET, &path, None)?.status) {
+            return Ok(false);
+        }
+        let runs = self.api.all(&path, Some("workflow_runs"))?;
         let mut was_asked = false;
         for run in runs.iter().filter(|run| {
             ["failure", "timed_out", "cancelled"].iter().any(|bad| run["conclusion"] == *bad)
@@ -212,12 +234,16 @@ impl Forge for PullRequests<'_> {
             .into_iter()
             .find(|(_, allowed)| repository[allowed] != false)
             .map_or("merge", |(method, _)| method);
+        let path = format!("/pulls/{}", record.pull.unwrap_or_default());
         let reply = self.api.ask(
             Method::PUT,
-            &format!("/pulls/{}/merge", record.pull.unwrap_or_default()),
+            &format!("{path}/merge"),
             Some(&json!({ "sha": commit, "merge_method": method })),
         )?;
+        let is_merged = |pull: Value| pull["merged"] == true && pull["head"]["sha"] == commit;
         Ok(match reply.status {
+            // An earlier try went through, and its answer was lost.
+            405 if is_merged(self.api.get(&path)?) => Merge::Done,
             409 => Merge::Later("the pull request moved as it was being merged".into()),
             405 | 422 => Merge::Refused(string(&reply.body["message"])),
             _ => self.api.accepted(reply, "the merge").map(|_| Merge::Done)?,

@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use ureq::http::{HeaderMap, Method};
 
-use super::http::{Client, Reply, Service, header_number};
+use super::http::{Client, PAGE_SIZE, Reply, Service, header_number};
 use super::{Comment, Marks, NewItem, Ticket, Tracker, mentions, mirror_relations, signed};
 use crate::context::Context;
 use crate::flow::Stage;
@@ -128,14 +128,9 @@ impl<'a> Api<'a> {
 
     /// Every page of a list, which stands under `key` in the answer if that is given.
     pub fn all(&self, path: &str, key: Option<&str>) -> Result<Vec<Value>> {
-        let (mut next, mut found) =
-            (
-                Some(self.url(&format!(
-                    "{path}{}per_page=100",
-                    if path.contains('?') { '&' } else { '?' }
-                ))),
-                Vec::new(),
-            );
+        let separator = if path.contains('?') { '&' } else { '?' };
+        let mut next = Some(self.url(&format!("{path}{separator}per_page={PAGE_SIZE}")));
+        let mut found = Vec::new();
         while let Some(url) = next {
             let mut reply = self.client.send(Method::GET, &url, None, true)?;
             next = reply.next.take();
@@ -151,10 +146,14 @@ impl<'a> Api<'a> {
 
     fn me(&self) -> Result<String> {
         if self.me.borrow().is_none() {
-            let user = self.accepted(
-                self.client.send(Method::GET, &format!("{}/user", self.client.url), None, true)?,
-                "the token's account (an app's token has none; set `identity.agent`)",
-            )?;
+            let reply =
+                self.client.send(Method::GET, &format!("{}/user", self.client.url), None, true)?;
+            let what = if reply.status == 403 {
+                "the token's account (an app's token has none; set `identity.agent`)"
+            } else {
+                "the token"
+            };
+            let user = self.accepted(reply, what)?;
             self.me.replace(Some(string(&user["login"])));
         }
         Ok(self.me.borrow().clone().unwrap_or_default())
@@ -178,20 +177,22 @@ impl<'a> Api<'a> {
         Ok(self.may_write.borrow()[login])
     }
 
+    /// A comment, or a review that is one, with this as its text.
+    pub fn comment_of(&self, written: &Value, body: String) -> Result<Comment> {
+        Ok(Comment {
+            id: written["id"].to_string(),
+            author: string(&written["user"]["login"]),
+            is_trusted: self.is_trusted(&written["user"])?,
+            mentions_agent: mentions(&body, &self.me()?),
+            at: time(&written["created_at"]).or(time(&written["submitted_at"])),
+            body,
+        })
+    }
+
     /// Of an issue or a pull request.
     pub fn comments(&self, number: &str) -> Result<Vec<Comment>> {
-        let read = |comment: &Value| {
-            let body = string(&comment["body"]);
-            Ok(Comment {
-                id: comment["id"].to_string(),
-                author: string(&comment["user"]["login"]),
-                is_trusted: self.is_trusted(&comment["user"])?,
-                mentions_agent: mentions(&body, &self.me()?),
-                at: time(&comment["created_at"]),
-                body,
-            })
-        };
-        self.all(&format!("/issues/{}/comments", escaped(number)), None)?.iter().map(read).collect()
+        let all = self.all(&format!("/issues/{}/comments", escaped(number)), None)?;
+        all.iter().map(|comment| self.comment_of(comment, string(&comment["body"]))).collect()
     }
 }
 
@@ -203,7 +204,7 @@ fn work_item(issue: &Value) -> WorkItem {
     const PRIORITIES: [&str; 5] = ["none", "urgent", "high", "medium", "low"];
     let labels: Vec<_> = list(&issue["labels"])
         .iter()
-        .map(|label| string(label.get("name").unwrap_or(label)))
+        .map(|label| string(label.get("name").unwrap_or(label)).to_lowercase())
         .collect();
     let leaf = |family: &str| labels.iter().find_map(|label| label.strip_prefix(family));
     let priority = leaf("priority/").and_then(|leaf| {
@@ -238,7 +239,8 @@ fn work_item(issue: &Value) -> WorkItem {
         created_at: time(&issue["created_at"]),
         parent: issue["parent_issue_url"]
             .as_str()
-            .and_then(|url| url.rsplit('/').next())
+            .and_then(|url| url.strip_prefix(issue["repository_url"].as_str()?))
+            .and_then(|path| path.strip_prefix("/issues/"))
             .map(Into::into),
         is_from_outside: !["OWNER", "MEMBER", "COLLABORATOR"]
             .iter()

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use jiff::{SignedDuration, Timestamp};
 use rusqlite::params;
 use serde_json::Value;
@@ -15,6 +15,8 @@ use crate::source::Scope;
 use crate::store::{Millis, Store};
 use crate::text::{Digest, one_line};
 
+/// How many entries to ask for in a page of a REST list.
+pub const PAGE_SIZE: usize = 100;
 const TRIES: u32 = 3;
 /// A longer wait for a rate limit is left to a later tick.
 const LONGEST_WAIT: SignedDuration = SignedDuration::from_secs(10);
@@ -131,12 +133,20 @@ impl<'a> Client<'a> {
                 // A proxy's or a portal's page must not pass for an empty answer.
                 (200, _) if body.is_null() => fault = "its answer is not JSON".into(),
                 _ => {
-                    let next = next_page(&headers)
-                        .filter(|next| next.starts_with(&format!("{}/", self.url)));
+                    let next = next_page(&headers);
+                    ensure!(
+                        next.as_ref()
+                            .is_none_or(|next| next.starts_with(&format!("{}/", self.url))),
+                        "{name} gave a next page outside {}, where the token must not go",
+                        self.url
+                    );
+                    // An ETag does not cover the links, so a full last page would hide any that came to follow it.
+                    let may_gain_next = next.is_none()
+                        && body.as_array().is_some_and(|page| page.len() >= PAGE_SIZE);
                     if let Some(etag) = headers
                         .get("etag")
                         .and_then(|etag| etag.to_str().ok())
-                        .filter(|_| method == Method::GET && status == 200)
+                        .filter(|_| method == Method::GET && status == 200 && !may_gain_next)
                     {
                         let sql = "REPLACE INTO http_cache (key, etag, body, next, at) VALUES (?, ?, ?, ?, ?)";
                         self.store

@@ -10,7 +10,7 @@ use ureq::http::{HeaderMap, Method};
 use super::http::{Client, Service, header_number};
 use super::{Comment, Marks, NewItem, Ticket, Tracker, mentions, mirror_relations, signed};
 use crate::context::Context;
-use crate::flow::decide::dispatch::{WorkItem, WorkProject};
+use crate::flow::decide::dispatch::{PAUSED, WorkItem, WorkProject};
 use crate::policy::View;
 use crate::runtime::event::{list, string};
 use crate::spec::flow::FlowConfig;
@@ -27,9 +27,9 @@ const ESTIMATES: [u8; 6] = [1, 2, 3, 5, 8, 13];
 /// With 40 issues a page, this stays under the 10,000 points that one query may cost.
 fn issue_fields() -> String {
     format!(
-        "id identifier title description priority estimate createdAt updatedAt state {{ type }} assignee {{ {USER} }} creator {{ guest app }} parent {{ identifier }}
+        "id identifier title description priority estimate createdAt updatedAt trashed state {{ type }} assignee {{ {USER} }} creator {{ guest app }} parent {{ identifier }}
         project {{ id status {{ type }} lead {{ {USER} }} }} labels(first: 25) {{ nodes {{ id name parent {{ name }} }} pageInfo {{ hasNextPage }} }}
-        inverseRelations(first: 25) {{ nodes {{ type issue {{ identifier state {{ type }} }} }} pageInfo {{ hasNextPage }} }} comments(first: 1) {{ nodes {{ id createdAt }} }}"
+        inverseRelations(first: 25) {{ nodes {{ type issue {{ identifier trashed state {{ type }} }} }} pageInfo {{ hasNextPage }} }} comments(first: 1) {{ nodes {{ id createdAt }} }}"
     )
 }
 
@@ -65,6 +65,11 @@ fn state_of(state: &Value) -> WorkState {
         "planned" | "paused" => WorkState::Unstarted,
         other => other.parse().unwrap_or(WorkState::Backlog),
     }
+}
+
+/// A deleted issue keeps its state while it is in the trash.
+fn state_of_issue(issue: &Value) -> WorkState {
+    if issue["trashed"] == true { WorkState::Canceled } else { state_of(&issue["state"]) }
 }
 
 fn label_name(label: &Value) -> String {
@@ -221,41 +226,59 @@ impl<'a> Linear<'a> {
         Ok(first.with_context(|| format!("the Linear team has no {state} state"))?["id"].clone())
     }
 
-    /// Any that the team lacks is made, in its group.
+    /// Any that the team lacks is made.
     fn label_ids(&self, names: &[String]) -> Result<Vec<Value>> {
         let query = "query($after: String) { issueLabels(first: 250, after: $after) { nodes { id name isGroup team { id } parent { name } } pageInfo { hasNextPage endCursor } } }";
         let team = &self.team()?["id"];
         let mut known =
             if names.is_empty() { Vec::new() } else { self.all(query, "/issueLabels", json!({}))? };
         known.retain(|label| label["team"].is_null() || label["team"]["id"] == *team);
-        let mut find_or_make = |name: &str, input: Value| {
-            let found = known
-                .iter()
-                .find(|label| {
-                    label_name(label) == name
-                        && (label["isGroup"] == true) == (input["isGroup"] == true)
-                })
-                .cloned();
-            let label = found.map_or_else(
-                || {
-                    self.create_one(
-                        "issueLabelCreate",
-                        "issueLabel",
-                        "id name isGroup parent { name }",
-                        input,
-                    )
-                },
-                Ok,
-            )?;
-            Ok::<_, anyhow::Error>(known.push_mut(label)["id"].clone())
-        };
         let id = |name: &String| {
-            let (group, leaf) = name.split_once('/').context("our labels have a group")?;
-            let parent =
-                find_or_make(group, json!({ "name": group, "isGroup": true, "teamId": team }))?;
-            find_or_make(name, json!({ "name": leaf, "parentId": parent, "teamId": team }))
+            let found =
+                known.iter().find(|label| label_name(label) == *name && label["isGroup"] != true);
+            found
+                .map(|label| label["id"].clone())
+                .map_or_else(|| self.make_label(name, &mut known), Ok)
         };
         names.iter().map(id).collect()
+    }
+
+    /// In its group if it can be. A name is unique even across groups, so where the team has a
+    /// `Blocked` of its own, ours is a plain label named `agent/blocked`.
+    fn make_label(&self, name: &str, known: &mut Vec<Value>) -> Result<Value> {
+        let (group, leaf) = name.split_once('/').context("our labels have a group")?;
+        let [same_as_group, same_as_leaf] = [group, leaf].map(|name| {
+            known.iter().find(|label| string(&label["name"]).eq_ignore_ascii_case(name)).cloned()
+        });
+        let team = &self.team()?["id"];
+        let mut make = |input: Value| {
+            let fields = "id name isGroup team { id } parent { name }";
+            let label = self.create_one("issueLabelCreate", "issueLabel", fields, input)?;
+            Ok::<_, anyhow::Error>(known.push_mut(label).clone())
+        };
+        let parent = match same_as_group {
+            _ if same_as_leaf.is_some() => None,
+            None => Some(make(json!({ "name": group, "isGroup": true, "teamId": team }))?),
+            Some(label) => Some(label).filter(|label| label["isGroup"] == true),
+        };
+        let input = match parent {
+            // The group may be the whole workspace's.
+            Some(parent) => {
+                json!({ "name": leaf, "parentId": parent["id"], "teamId": parent["team"]["id"] })
+            }
+            None => json!({ "name": name, "teamId": team }),
+        };
+        Ok(make(input)?["id"].take())
+    }
+
+    /// A person knows a project by its name.
+    fn project_id(&self, name_or_id: &str) -> Result<Value> {
+        let query = "query($name: String) { projects(filter: { name: { eqIgnoreCase: $name } }, first: 2) { nodes { id } } }";
+        match list(&self.ask(query, json!({ "name": name_or_id }))?["projects"]["nodes"]) {
+            [] => Ok(name_or_id.into()),
+            [only] => Ok(only["id"].clone()),
+            _ => bail!("Linear has more than one project `{name_or_id}`; give its id"),
+        }
     }
 
     fn account(&self, user: &Value) -> Option<String> {
@@ -278,7 +301,7 @@ impl<'a> Linear<'a> {
     fn work_item(&self, issue: &Value) -> WorkItem {
         let time = |value: &Value| value.as_str()?.parse::<Timestamp>().ok();
         let blockers = list(&issue["inverseRelations"]["nodes"]).iter().filter(|relation| {
-            relation["type"] == "blocks" && state_of(&relation["issue"]["state"]).is_open()
+            relation["type"] == "blocks" && state_of_issue(&relation["issue"]).is_open()
         });
         let is_cut = ["labels", "inverseRelations"]
             .iter()
@@ -287,7 +310,7 @@ impl<'a> Linear<'a> {
         WorkItem {
             id: string(&issue["identifier"]),
             title: string(&issue["title"]),
-            state: state_of(&issue["state"]),
+            state: state_of_issue(issue),
             priority: issue["priority"]
                 .as_f64()
                 .map(|priority| priority as u8)
@@ -385,10 +408,16 @@ impl Tracker for Linear<'_> {
         if !item.state.is_open() && marks.state.is_open() {
             return Ok(());
         }
+        // An issue can have only one label of a group. A pause keeps its place, and any other gives way.
+        let marks = &Marks { agent: marks.agent.filter(|_| !item.has(PAUSED)), ..marks.clone() };
         let (gone, new) = marks.relabel(&item.labels);
+        let is_in_the_way = |label: &Value| {
+            let group = label["parent"]["name"].as_str().map(|name| name.to_lowercase() + "/");
+            group.is_some_and(|group| new.iter().any(|name| name.starts_with(&group)))
+        };
         let gone: Vec<_> = list(&issue["labels"]["nodes"])
             .iter()
-            .filter(|label| gone.contains(&label_name(label)))
+            .filter(|label| gone.contains(&label_name(label)) || is_in_the_way(label))
             .map(|label| &label["id"])
             .collect();
         let mut input = json!({ "addedLabelIds": self.label_ids(&new)?, "removedLabelIds": gone });
@@ -451,7 +480,7 @@ impl Tracker for Linear<'_> {
         let mut input = json!({
             "teamId": self.team()?["id"], "title": item.title, "description": item.description, "stateId": self.state_id(item.marks.state)?,
             "labelIds": self.label_ids(&labels)?, "priority": item.marks.priority, "estimate": item.marks.size.map(|size| ESTIMATES[usize::from(size.0)]),
-            "projectId": item.project, "parentId": parent,
+            "projectId": item.project.as_deref().map(|project| self.project_id(project)).transpose()?, "parentId": parent,
         });
         input.as_object_mut().into_iter().for_each(|keys| keys.retain(|_, value| !value.is_null()));
         Ok(string(&self.create_one("issueCreate", "issue", "identifier", input)?["identifier"]))
