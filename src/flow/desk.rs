@@ -36,14 +36,14 @@ pub(super) fn safe_name(id: &str) -> String {
 impl<'a> Desk<'a> {
     pub fn open(ctx: &'a Context, store: &'a Store, view: &'a View) -> Result<Self> {
         let mut config = view.flow_config()?;
+        let given = ctx.env().get("FLOW_TRACKER_ACCOUNT").map(Into::into);
+        let given = given.or(config.secrets.tracker_account.clone());
+        if let Some(account) = given.filter(|_| config.identity.agent == "auto") {
+            config.identity.agent = account;
+        }
         let tracker = tracker::open(ctx, store, view, &config)?;
         if config.identity.agent == "auto" {
-            let given = ctx
-                .env()
-                .get("FLOW_TRACKER_ACCOUNT")
-                .map(Into::into)
-                .or(config.secrets.tracker_account.clone());
-            config.identity.agent = given.map_or_else(|| tracker.me(), Ok)?;
+            config.identity.agent = tracker.me()?;
         }
         Ok(Self { ctx, store, view, config, tracker })
     }
