@@ -85,9 +85,7 @@ impl<'a> Api<'a> {
             &SERVICE,
             format!("Bearer {}", super::token(ctx, config, &["GITHUB_TOKEN", "GH_TOKEN"])?),
         );
-        let me = Some(config.identity.agent.clone())
-            .filter(|agent| agent != "auto")
-            .or(config.secrets.tracker_account.clone());
+        let me = Some(config.identity.agent.clone()).filter(|agent| agent != "auto");
         Ok(Self {
             client,
             repository,

@@ -116,15 +116,11 @@ impl<'a> Linear<'a> {
             &SERVICE,
             if token.starts_with("lin_oauth_") { format!("Bearer {token}") } else { token },
         );
-        let named = [
-            Some(&config.identity.agent),
-            config.identity.reviewer.as_ref(),
-            config.secrets.tracker_account.as_ref(),
-        ]
-        .into_iter()
-        .flatten()
-        .cloned()
-        .collect();
+        let named = [Some(&config.identity.agent), config.identity.reviewer.as_ref()]
+            .into_iter()
+            .flatten()
+            .cloned()
+            .collect();
         Ok(Self {
             client,
             team_filter,
@@ -187,10 +183,7 @@ impl<'a> Linear<'a> {
         Ok(())
     }
 
-    fn once<'c>(
-        cell: &'c OnceCell<Value>,
-        fetch: impl FnOnce() -> Result<Value>,
-    ) -> Result<&'c Value> {
+    fn once(cell: &OnceCell<Value>, fetch: impl FnOnce() -> Result<Value>) -> Result<&Value> {
         cell.get().map_or_else(|| fetch().map(|value| cell.get_or_init(|| value)), Ok)
     }
 

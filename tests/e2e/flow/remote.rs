@@ -63,6 +63,10 @@ fn with_tracker<T>(world: &World, act: impl FnOnce(&dyn Tracker) -> T) -> T {
     act(&*Desk::open(&ctx, &store, &view).unwrap().tracker)
 }
 
+fn first_id(kind: TrackerKind) -> &'static str {
+    if kind == Github { "1" } else { "ENG-1" }
+}
+
 fn titled(title: &str) -> NewItem {
     NewItem { title: title.into(), ..NewItem::default() }
 }
@@ -76,7 +80,7 @@ fn labels_of(tracker: &dyn Tracker, id: &str) -> Vec<String> {
 
 /// The story, with one person on one account who does everything in the tracker itself.
 fn an_item_goes_from_captured_to_merged(kind: TrackerKind) {
-    let id = if kind == Github { "1" } else { "ENG-1" };
+    let id = first_id(kind);
     // Both the agent and the checks of its code show what they were started with.
     let replies = [at("execute", id, [shell(ClaudeCode, "env")]), story(id)];
     let mut dials = dials_for(kind);
@@ -125,4 +129,33 @@ fn an_item_goes_from_captured_to_merged(kind: TrackerKind) {
     assert!(model.requests_with(&service.token("ada")).is_empty());
 }
 
-on_trackers!([on_github = Github, on_published_linear = Linear]: an_item_goes_from_captured_to_merged);
+fn a_named_reviewer_is_handed_a_question_and_alone_approves(kind: TrackerKind) {
+    let (id, mut dials) = (first_id(kind), dials_for(kind));
+    dials["identity"] = json!({"reviewer": "bob"});
+    let turns = [[doubt(false, false, &[]), says("I have asked.")], commits("shout")];
+    let (mut world, _model) = project(dials, at("execute", id, turns.concat()));
+    let service = StandIn::serve(kind, &mut world);
+    world.set_env("FLOW_TRACKER_ACCOUNT", "ada");
+    // An app's token may not ask whose it is.
+    service.fail(json!([{"when": "GET /user", "times": 99, "status": 403}]));
+    let assignee =
+        || with_tracker(&world, |tracker| tracker.ticket(id).unwrap().unwrap().item.assignee);
+
+    world.ok(&["flow", "add", "--ready", "Make it louder"]);
+    with_tracker(&world, |tracker| tracker.assign(id, Some("ada")).unwrap());
+    tick_until(&world, "parked", id);
+    assert_eq!(assignee().as_deref(), Some("bob"));
+    service.comment("bob", id, ANSWER);
+    tick_until(&world, "waitingForReview", id);
+    assert_eq!(assignee().as_deref(), Some("ada"));
+    for (account, merges) in [("ada", false), ("bob", true)] {
+        service.comment(account, id, "/flow approve");
+        world.ok(&["flow", "tick"]);
+        assert_eq!(service.has_merged(&world, "shout"), merges, "{account}");
+    }
+}
+
+on_trackers!([on_github = Github, on_published_linear = Linear]:
+    an_item_goes_from_captured_to_merged,
+    a_named_reviewer_is_handed_a_question_and_alone_approves,
+);
