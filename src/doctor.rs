@@ -76,6 +76,8 @@ pub fn examine(workspace: &Workspace<'_>, daemon_runs: bool) -> Result<Vec<Check
             ),
         ));
     }
+    let database = workspace.store.check(&ctx.home).map(|()| "it is whole".into());
+    checks.push(check("database", Health::Error, database.map_err(|error| error.to_string())));
     let findings = validate::scopes(workspace.scopes.iter().cloned());
     let files = match findings.errors() {
         0 => Ok(format!("{} load", count(findings.files, "file"))),

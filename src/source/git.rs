@@ -247,6 +247,8 @@ pub fn command(
     let mut command = Command::new(env.find_program("git").context("git is not on PATH")?);
     command.args(args).current_dir(folder).stdin(Stdio::null());
     command.env_clear().envs(env.iter().filter(|(name, _)| !REDIRECTS.contains(name)));
+    // A hook may run what an agent wrote.
+    command.env_remove(crate::spec::flow::TOKEN_VARIABLE);
     command.env("GIT_TERMINAL_PROMPT", "0").env("GIT_OPTIONAL_LOCKS", "0");
     // ssh would ask at the terminal for a passphrase, or about a new host.
     command

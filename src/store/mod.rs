@@ -36,6 +36,12 @@ impl std::ops::Deref for Store {
     }
 }
 
+/// SQLite would make a database readable by all, and gives its side files the same mode. An existing
+/// file is not opened here: closing it would drop the locks of this process's other connections.
+fn create_private(path: &std::path::Path) {
+    let _ = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path);
+}
+
 impl Store {
     pub fn open(ctx: &Context) -> Result<Self> {
         let path = ctx.home.root().join(FILE);
@@ -44,9 +50,7 @@ impl Store {
 
     fn open_with(ctx: &Context, migrations: &[&str]) -> Result<Self> {
         let path = ctx.home.private_folder("")?.join(FILE);
-        // SQLite would make it readable by all, and gives its side files the same mode. An existing
-        // file is not opened here: closing it would drop the locks of this process's other connections.
-        let _ = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path);
+        create_private(&path);
         let store = Self(Connection::open(&path)?);
         store.busy_timeout(Duration::from_secs(20))?;
         store.pragma_update(None, "foreign_keys", true)?;

@@ -160,12 +160,13 @@ fn a_damaged_database_is_kept_and_the_advice_restores_it() {
     for kept in [0, 8192] {
         let damaged = [&good[..kept], &vec![0x55; good.len() - kept]].concat();
         fs::write(&file, &damaged).unwrap();
-        for command in [&["status"][..], &["task", "runs"], &[]] {
+        for command in [&["status"][..], &["task", "runs"], &["doctor"], &[]] {
             world.run(command).exits(2).says("state.db is damaged").says("backups/");
         }
         assert!(fs::read(&file).unwrap() == damaged);
     }
     fs::copy(world.home("backups/state-daily.db"), &file).unwrap();
+    assert_eq!(std::os::unix::fs::MetadataExt::mode(&file.metadata().unwrap()) & 0o777, 0o600);
     assert_eq!(world.task("a")["state"], "active");
 
     rusqlite::Connection::open(&file).unwrap().pragma_update(None, "user_version", 999).unwrap();

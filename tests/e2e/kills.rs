@@ -25,7 +25,7 @@ impl Doomed {
 
     pub fn end(&mut self, signal: rustix::process::Signal) {
         rustix::process::kill_process(rustix::process::Pid::from_child(&self.0), signal).unwrap();
-        self.0.wait().unwrap();
+        eventually("the daemon stops", || self.0.try_wait().unwrap().is_some());
     }
 }
 

@@ -108,9 +108,11 @@ fn after_ten_thousand_edits_checkouts_and_kills_the_daemon_agrees_with_a_fresh_p
     let (world, mut dice) = (project(), Dice::new());
     world.skill("tick", "cron: '* * * * *'\nwhen: 'echo >> ran; exit 1'");
     world.write("ran", "");
-    world.ok(&["approve", "tick"]);
     world.git(&["init"]);
     let mut commits = vec![world.commit()];
+    world.ok(&["apply"]);
+    world.ok(&["approve", "--all"]);
+    assert_eq!(world.task("tick")["state"], "active");
     let first = Timestamp::now().as_second() / 60 + 2;
     let mut minute = first;
     let mut daemon = Some(Doomed::start(&world, minute * 60_000 - 300));
@@ -139,11 +141,13 @@ fn after_ten_thousand_edits_checkouts_and_kills_the_daemon_agrees_with_a_fresh_p
         if step % 200 == 0 {
             let expected = without_state(&one_shot(&world));
             let fault = || {
-                format!(
-                    "{}{}",
-                    differences(&without_state(&world), &expected),
-                    world.json(&["plan"])["changes"]
-                )
+                let mut changes = world.json(&["plan"])["changes"].take();
+                // `plan` has the real clock, by which the daemon armed this one in the future.
+                changes
+                    .as_array_mut()
+                    .unwrap()
+                    .retain(|change| change["detail"] != "active: Every minute (UTC)");
+                format!("{}{changes}", differences(&without_state(&world), &expected))
             };
             let is_settled = (0..100).any(|_| {
                 std::thread::sleep(std::time::Duration::from_millis(100));

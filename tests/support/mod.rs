@@ -201,16 +201,19 @@ impl World {
             let content = match entry.file_type() {
                 kind if kind.is_dir() => "folder".into(),
                 kind if kind.is_symlink() => {
-                    format!("link to {:?}", entry.path().read_link().unwrap())
+                    format!("link to {:?}", entry.path().read_link().unwrap_or_default())
                 }
-                _ => self.read(entry.path()),
+                _ => fs::read(entry.path())
+                    .map(|bytes| String::from_utf8_lossy(&bytes).into())
+                    .unwrap_or_default(),
             };
             (
                 entry.path().strip_prefix(&self.project).unwrap().to_str().unwrap().to_owned(),
                 content,
             )
         };
-        entries.map(Result::unwrap).map(describe).collect()
+        // What a daemon removes meanwhile is left out.
+        entries.flatten().map(describe).collect()
     }
 
     /// Sources of every kind, for every harness.

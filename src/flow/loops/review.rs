@@ -6,7 +6,7 @@ use super::Round;
 use crate::flow::carry::Carrier;
 use crate::flow::decide::gates::{self, Approved, Checks, Step};
 use crate::flow::forge::merging::Git;
-use crate::flow::forge::{CheckState, Fate, Forge, Merge, Proposal};
+use crate::flow::forge::{CheckState, Fate, Forge, Merge, Proposal, Review};
 use crate::flow::record::{Checked, Phase, Record};
 use crate::flow::signals::{self, Signal};
 use crate::flow::{Desk, Stage};
@@ -119,12 +119,12 @@ pub(in crate::flow) fn present(carrier: &mut Carrier<'_>, record: &mut Record) -
 }
 
 /// Takes in what has been said since the change was offered. Returns the changes that were asked for,
-/// and the commit of an approving review with that review's id.
-fn listen(
+/// and an approving review.
+fn listen<'p>(
     desk: &Desk<'_>,
     record: &mut Record,
-    proposal: &Proposal,
-) -> Result<(Vec<String>, Option<(String, String)>)> {
+    proposal: &'p Proposal,
+) -> Result<(Vec<String>, Option<&'p Review>)> {
     let (identity, mut objections) = (&desk.config.identity, Vec::new());
     for (id, signal) in signals::waiting(desk.store, desk.view.scope(), Some(&record.item))? {
         match signal {
@@ -172,7 +172,7 @@ fn listen(
     let approving = fresh()
         .filter(|review| stands_alone && desk.may_approve(&review.author))
         .max_by_key(|review| review.commit == proposal.head);
-    Ok((objections, approving.map(|review| (review.commit.clone(), review.id.clone()))))
+    Ok((objections, approving))
 }
 
 /// Returns what was done, if anything.
@@ -217,7 +217,7 @@ fn judge(desk: &Desk<'_>, record: &mut Record) -> Result<Option<String>> {
     let failure = if let CheckState::Failed(said) = &proposal.checks { Some(said) } else { None };
     let (checks, approved) = (
         verdict_of(failure, record, desk),
-        record.approved.clone().or(review.as_ref().map(|(commit, _)| commit.clone())),
+        record.approved.clone().or(review.map(|review| review.commit.clone())),
     );
     let step = match &approved {
         _ if proposal.checks == CheckState::Pending && dials.require_ci_green => {
@@ -265,7 +265,7 @@ fn judge(desk: &Desk<'_>, record: &mut Record) -> Result<Option<String>> {
         }
         Some(Step::AskAgain) => {
             record.approved = None;
-            record.heard.extend(review.map(|(_, id)| id));
+            record.heard.extend(review.map(|review| review.id.clone()));
             let (then, now) = (short(approved.as_deref().unwrap_or_default()), short(&proposal.head));
             desk.park(record, Phase::Review, &format!("It has changed since {then} was approved, and is now at {now}. It needs a fresh approval.")).map(|()| did("needs a fresh approval"))
         }
