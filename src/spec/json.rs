@@ -9,6 +9,8 @@ use serde_json::Value;
 
 use super::document::{SyntaxError, child};
 
+const MAX_PARTS: usize = 20_000;
+
 /// What editors call JSONC. The parser's other leniencies would hide real slips.
 pub const SYNTAX: ParseOptions = ParseOptions {
     allow_comments: true,
@@ -86,6 +88,14 @@ pub(super) fn parse(text: &str) -> Result<(Value, Positions, Vec<SyntaxError>), 
     })?;
     let (mut positions, mut duplicates) = (Positions::default(), Vec::new());
     positions.record("", &root, &mut duplicates);
+    if positions.0.len() > MAX_PARTS {
+        return Err(SyntaxError {
+            span: 0..0,
+            code: "too-large",
+            message: format!("the file has more than {MAX_PARTS} parts"),
+            help: "remove what is not in use".into(),
+        });
+    }
     Ok((root.into(), positions, duplicates))
 }
 

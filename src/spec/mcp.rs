@@ -28,6 +28,7 @@ words! {
 pub struct ServersFile {
     /// The servers, by name.
     #[serde(default)]
+    #[schemars(extend("maxProperties" = 200))]
     pub mcp_servers: BTreeMap<String, Server>,
 }
 

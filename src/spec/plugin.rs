@@ -52,6 +52,7 @@ pub struct HookGroup {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub matcher: Option<String>,
     /// What to run.
+    #[schemars(length(max = 200))]
     pub hooks: Vec<Hook>,
 }
 

@@ -114,7 +114,7 @@ fn explain_value(error: &ValidationError<'_>, described: &Value) -> (String, Str
         Kind::MaxLength { limit } => {
             (format!("is longer than {limit} characters"), "shorten it".into())
         }
-        Kind::MaxItems { limit } => {
+        Kind::MaxItems { limit } | Kind::MaxProperties { limit } => {
             (format!("has more than {limit} entries"), "remove some".into())
         }
         Kind::Pattern { pattern } => (format!("must match `{pattern}`"), change_it),

@@ -217,3 +217,25 @@ fn misplaced_and_misnamed_files_are_pointed_out() {
         world.run(&["validate"]).says(file);
     }
 }
+
+#[test]
+fn json_past_a_limit_is_refused_with_the_limit() {
+    let servers = |count: usize| {
+        let servers: serde_json::Map<_, _> =
+            (0..count).map(|n| (format!("s{n}"), serde_json::json!({"command": "x"}))).collect();
+        serde_json::json!({"mcpServers": servers}).to_string()
+    };
+    let world = World::new();
+    world.write(".agents/mcp.json", servers(200));
+    world.ok(&["validate"]);
+    for (text, said) in [
+        (servers(201), "more than 200 entries"),
+        (servers(50_000), "more than 20000 parts"),
+        ("[".repeat(200_000), "nesting depth"),
+    ] {
+        world.write(".agents/mcp.json", text);
+        world.run(&["validate"]).exits(1).says(said);
+        world.run(&["harness", "sync"]);
+        assert!(!world.path(".mcp.json").exists());
+    }
+}
