@@ -190,8 +190,7 @@ fn a_reviewer_with_an_account_of_their_own_is_handed_what_waits_for_them() {
         start(&world, "A-1");
         report(&world, "A-1", "blocked").exits(0);
         assert_eq!(is_anns(), is_handed_over, "{dials}");
-        world.ok(&["flow", "reply", "A-1", "Go on."]);
-        world.ok(&["flow", "tick"]).says("resumed A-1");
+        world.ok(&["flow", "reply", "A-1", "Go on."]).says("resumed A-1");
         assert!(!is_anns(), "{dials}");
     }
 }

@@ -40,8 +40,9 @@ fn loops_at_work(dials: &Value) -> Vec<&'static str> {
     work(&world, "A-3", "work");
     orphan(&world);
     std::fs::remove_file(world.root.join("home/fatal")).unwrap();
-    world.ok(&["flow", "reply", "A-2", "Go on."]);
-    world.ok(&["flow", "reply", "A-3", "Once more."]);
+    for file in ["A-2", "A-3"].map(item_file) {
+        world.write(&file, world.read(&file) + "\n### Ann\n\n@flow Once more.\n");
+    }
     ready(&world, "A-4", "execute", "");
     item(&world, "A-5", "labels: [stage/capture]");
     finished_project(&world);
