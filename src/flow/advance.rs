@@ -100,7 +100,7 @@ pub(super) fn go_on(desk: &Desk<'_>, record: &mut Record) -> Result<()> {
     {
         return desk.release(record, Phase::Ready);
     }
-    record.enter(Phase::Queued, None, desk.ctx.now());
+    record.queue(desk.ctx.now());
     desk.commit(record)
 }
 

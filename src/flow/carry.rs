@@ -69,9 +69,6 @@ impl Carrier<'_> {
             self.outcome.status = Status::NeedsAttention;
         }
         Ok(match record.phase {
-            Phase::Ready if record.stage == Stage::Triage => "it awaits triage again".into(),
-            Phase::Ready => format!("it is ready for {}", record.stage),
-
             Phase::Working => "its agent was cut off, and a later tick goes on with it".into(),
             Phase::Done => "it is done".into(),
             _ => record.standing(),

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::decide::dispatch::{CLAIMED, READY};
 use super::record::{Phase, Record};
 use super::signals::{self, Report, Signal, Subtask};
-use super::tracker::{Marks, NewItem};
+use super::tracker::{Marks, NewItem, Ticket};
 use super::{Desk, Stage, advance, clock, stage};
 use crate::context::Context;
 use crate::diagnostic::refuse;
@@ -74,7 +74,7 @@ pub fn reply(desk: &Desk<'_>, actor: Actor, id: &str, text: &str) -> Result<Opti
     say(desk, id, &Signal::Answer(text.into()))?;
     Ok(Some(match record.phase {
         Phase::Review | Phase::PlanGate => "It goes back to its agent with those changes",
-        Phase::Queued | Phase::Working => "Its agent reads that",
+        Phase::Queued | Phase::Working | Phase::InLine => "Its agent reads that",
         _ => "It resumes",
     }))
 }
@@ -97,7 +97,7 @@ pub fn approve(desk: &Desk<'_>, actor: Actor, id: &str) -> Result<Option<String>
         Phase::NeedsRebase | Phase::Blocked if record.stage == Stage::Review => {
             let tip = desk.forge()?.tip(&record.branch)?;
             (record.spent, record.approved) = (Default::default(), Some(tip.clone()));
-            record.enter(Phase::Queued, None, desk.ctx.now());
+            record.queue(desk.ctx.now());
             desk.commit(&mut record)?;
             Some(tip)
         }
@@ -153,8 +153,7 @@ pub struct Brief {
     pub needs_tick: bool,
 }
 
-fn brief(desk: &Desk<'_>, mut record: Record) -> Result<Brief> {
-    let ticket = desk.find(&record.item)?;
+fn brief(desk: &Desk<'_>, mut record: Record, ticket: &Ticket) -> Result<Brief> {
     let is_theirs = |record: &Record| record.phase == Phase::Queued && !record.is_runnable();
     if is_theirs(&record) && record.stage == Stage::Execute {
         advance::split(desk, &mut record, &ticket.item)?;
@@ -168,17 +167,12 @@ fn brief(desk: &Desk<'_>, mut record: Record) -> Result<Brief> {
         desk.save(&mut record)?;
         (folder, prompt) = (
             Some(worktree.folder),
-            Some(stage::prompt(desk, &record, &ticket, &desk.tracker.comments(&record.item)?)?),
+            Some(stage::prompt(desk, &record, ticket, &desk.tracker.comments(&record.item)?)?),
         );
     }
-    let standing = if record.phase == Phase::Ready {
-        format!("it is ready for {}", record.stage)
-    } else {
-        record.standing()
-    };
     Ok(Brief {
         stage: record.stage,
-        standing,
+        standing: record.standing(),
         folder,
         prompt,
         needs_tick: record.is_runnable(),
@@ -193,11 +187,17 @@ pub fn is_parked_by_hand(desk: &Desk<'_>, id: &str) -> Result<bool> {
 }
 
 /// Claims an item for a person's own session, or goes on with one that it holds.
-pub fn start(desk: &Desk<'_>, actor: Actor, id: &str, stage: Option<Stage>) -> Result<Brief> {
+pub fn start(
+    desk: &Desk<'_>,
+    actor: Actor,
+    ticket: &Ticket,
+    stage: Option<Stage>,
+) -> Result<Brief> {
     actor.require(Operation::ChangeBacklog)?;
-    let (record, item) = (desk.record(id)?, desk.find(id)?.item);
+    let (item, id) = (&ticket.item, &ticket.item.id);
+    let record = desk.record(id)?;
     if record.by_hand && record.phase.is_held() {
-        return brief(desk, record);
+        return brief(desk, record, ticket);
     }
     let stage = stage.unwrap_or(
         if item.stage().is_some_and(|stage| stage <= Stage::Triage) && !item.has(READY) {
@@ -208,14 +208,16 @@ pub fn start(desk: &Desk<'_>, actor: Actor, id: &str, stage: Option<Stage>) -> R
     );
     match stage {
         _ if !item.state.is_open() => refuse!("{id} is {}", item.state),
-        _ if item.held.is_some() => refuse!("{id} is held: {}", item.held.unwrap_or_default()),
+        _ if item.held.is_some() => {
+            refuse!("{id} is held: {}", item.held.as_deref().unwrap_or_default())
+        }
         _ if item.has(CLAIMED) && !record.phase.is_held() => {
             refuse!("{id} is claimed on another machine")
         }
         Stage::Capture | Stage::Review | Stage::Done => {
             refuse!("{stage} is no stage to start at; use one from triage to verify")
         }
-        _ => brief(desk, desk.claim(&item, stage, true)?),
+        _ => brief(desk, desk.claim(item, stage, true)?, ticket),
     }
 }
 
@@ -223,16 +225,17 @@ pub fn start(desk: &Desk<'_>, actor: Actor, id: &str, stage: Option<Stage>) -> R
 pub fn report(
     desk: &Desk<'_>,
     actor: Actor,
-    id: &str,
+    ticket: &Ticket,
     report: Report,
     subtasks: Vec<Subtask>,
 ) -> Result<Brief> {
     actor.require(Operation::ChangeBacklog)?;
+    let id = &ticket.item.id;
     let mut record = desk.record(id)?;
     if record.phase != Phase::Queued || record.is_runnable() {
         refuse!("{id} has no stage under way by hand: {}", record.standing());
     }
-    if let Some(why) = desk.let_go_if_taken(&mut record, &desk.find(id)?.item)? {
+    if let Some(why) = desk.let_go_if_taken(&mut record, &ticket.item)? {
         refuse!("{id} is no longer claimed: {why}");
     }
     if record.needs_base {
@@ -246,19 +249,17 @@ pub fn report(
         super::tools::add_subtask(desk.store, desk.view.scope(), &record, subtask)
     })?;
     advance::after_stage(desk, &mut record, report)?;
-    brief(desk, record)
+    brief(desk, record, ticket)
 }
 
 /// Flips flow-drain's `enabled`. Where a ref is followed that takes a commit, so there it pauses on this machine.
 pub fn switch(ctx: &Context, store: &Store, actor: Actor, task: &Task, is_on: bool) -> Result<()> {
     // Switching on also ends a pause for failures.
     if is_on {
-        schedule::resume(ctx, store, actor, task)?
-    } else if task.tree.snapshot().is_some() {
-        schedule::pause(ctx, store, actor, task)?
+        schedule::resume(ctx, store, actor, task)?;
     }
     if task.tree.snapshot().is_some() {
-        return Ok(());
+        return if is_on { Ok(()) } else { schedule::pause(ctx, store, actor, task) };
     }
     let changed = files::update_text(&task.path(), Mode::Shared, |text| {
         let text = text.context("flow-drain's file is gone")?;

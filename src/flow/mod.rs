@@ -28,6 +28,7 @@ pub use board::Board;
 pub use desk::Desk;
 pub use init::init;
 pub use plan::Plan;
+pub use record::Phase;
 pub use stage::Stage;
 pub use tick::tick;
 pub use toolchain::Toolchain;

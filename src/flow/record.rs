@@ -28,7 +28,10 @@ pub enum Phase {
     Review,
     Blocked,
     NeedsRebase,
+    /// Its question was answered or its gate cleared, and it waits for a place under the WIP caps.
+    InLine,
     Done,
+
     // In the rest, flow has let go of it.
     /// Offered again, at its stage.
     Ready,
@@ -53,7 +56,21 @@ impl Phase {
     }
 
     pub fn is_held(self) -> bool {
-        self.is_parked() || self.is_in_flight()
+        self.is_parked() || self.is_in_flight() || self == Self::InLine
+    }
+
+    /// The `agent/*` label that shows it, once an item is past triage.
+    pub fn label(self) -> Option<&'static str> {
+        match self {
+            Self::Queued | Self::Working | Self::Review | Self::InLine => Some(CLAIMED),
+            Self::Asking | Self::PlanGate => Some(NEEDS_INPUT),
+            Self::Blocked => Some(BLOCKED),
+            Self::NeedsRebase => Some("agent/needs-rebase"),
+            Self::Done => Some("agent/completed"),
+            Self::Ready => Some(READY),
+            Self::Shelved => Some(PAUSED),
+            Self::Dropped | Self::Rejected | Self::Closed => None,
+        }
     }
 }
 
@@ -221,6 +238,13 @@ impl Record {
             (phase, why, now, true, false);
     }
 
+    /// Makes its stage the next thing to do. Having been parked, it gave up its place under the WIP
+    /// caps, which hold back neither triage nor a person's own session.
+    pub fn queue(&mut self, now: Timestamp) {
+        let needs_place = self.phase.is_parked() && !self.by_hand && self.stage != Stage::Triage;
+        self.enter(if needs_place { Phase::InLine } else { Phase::Queued }, None, now);
+    }
+
     pub fn tell(&mut self, text: impl Into<String>) {
         self.outbox.push(Note { text: text.into(), ..Note::default() });
     }
@@ -232,23 +256,19 @@ impl Record {
 
     /// `None` leaves the tracker as it is.
     pub fn marks(&self) -> Option<Marks> {
-        let begun =
-            if self.stage == Stage::Triage { WorkState::Backlog } else { WorkState::Started };
-        let (state, agent) = match self.phase {
-            Phase::Queued | Phase::Working | Phase::Review => {
-                (begun, (self.stage != Stage::Triage).then_some(CLAIMED))
-            }
-            Phase::Asking | Phase::PlanGate => (begun, Some(NEEDS_INPUT)),
-            Phase::Blocked => (begun, Some(BLOCKED)),
-            Phase::NeedsRebase => (begun, Some("agent/needs-rebase")),
-            Phase::Done => (WorkState::Completed, Some("agent/completed")),
-            Phase::Ready if self.stage == Stage::Triage => (WorkState::Backlog, None),
-            Phase::Ready => (WorkState::Unstarted, Some(READY)),
-            Phase::Dropped => (WorkState::Unstarted, None),
-            Phase::Shelved => (WorkState::Backlog, Some(PAUSED)),
-            Phase::Rejected => (WorkState::Canceled, None),
+        let is_triage = self.stage == Stage::Triage;
+        let state = match self.phase {
             Phase::Closed => return None,
+            Phase::Done => WorkState::Completed,
+            Phase::Rejected => WorkState::Canceled,
+            Phase::Shelved => WorkState::Backlog,
+            Phase::Dropped => WorkState::Unstarted,
+            _ if is_triage => WorkState::Backlog,
+            Phase::Ready => WorkState::Unstarted,
+            _ => WorkState::Started,
         };
+        let agent =
+            self.phase.label().filter(|label| !(is_triage && [CLAIMED, READY].contains(label)));
         Some(Marks {
             state,
             agent,
@@ -276,6 +296,9 @@ impl Record {
             }
             Phase::Queued => format!("claimed, and next in line for {stage}"),
             Phase::Working => format!("claimed, and in {stage}"),
+            Phase::InLine => "it goes on once autonomy.wipCap leaves it a place".into(),
+            Phase::Ready if self.stage == Stage::Triage => "it awaits triage again".into(),
+            Phase::Ready => format!("it is ready for {stage}"),
             Phase::Asking => "it waits for an answer".into(),
             Phase::PlanGate => "its plan waits for your approval".into(),
             Phase::Review if self.approved.is_some() => "it is approved".into(),

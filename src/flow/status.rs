@@ -94,7 +94,7 @@ pub fn of(ctx: &Context, store: &Store, project: &Scope, config: &FlowConfig) ->
         tracker: config.tracker,
         seat: config.autonomy.seat,
         in_flight: items(|phase| matches!(phase, Phase::Queued | Phase::Working)),
-        parked: items(Phase::is_parked),
+        parked: items(|phase| phase.is_parked() || phase == Phase::InLine),
         waiting_for_review: items(|phase| phase == Phase::Review),
         merged: records.values().filter(|record| record.phase == Phase::Done).count(),
         tokens_spent: records.values().map(|record| record.total_tokens).sum(),

@@ -214,7 +214,7 @@ impl Tick<'_> {
                 last_look.as_deref().filter(|_| id.is_none()),
             )
         })?;
-        let mut board = Board::load(desk)?;
+        let board = Board::load(desk)?;
         let look = crate::text::fingerprint((
             board.items.iter().map(|item| (&item.id, item.version, &item.held)).collect::<Vec<_>>(),
             serde_json::to_string(&desk.config)?,
@@ -246,8 +246,8 @@ impl Tick<'_> {
             taken.extend(set_down.into_iter().map(|record| record.item));
         }
         if let Some(only) = self.only {
-            board.items.retain(|item| item.id == only);
-            taken.extend(board.records.keys().filter(|id| *id != only).cloned());
+            let all = board.records.keys().chain(board.items.iter().map(|item| &item.id));
+            taken.extend(all.filter(|id| *id != only).cloned());
         }
         let mut round = Round {
             desk,
@@ -265,7 +265,8 @@ impl Tick<'_> {
                 clock::set(store, project, id.as_str(), now, None).and_then(|()| round.run(id))
             })
         });
-        self.queue.extend(round.work);
+        let is_ours = |work: &Work| self.only.is_none_or(|only| work.item() == only);
+        self.queue.extend(round.work.into_iter().filter(is_ours));
         self.remarks = round.remarks;
         self.tell(round.news);
         round.faults.iter().for_each(|fault| self.outcome.absorb(failure(fault)));

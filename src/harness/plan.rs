@@ -231,7 +231,7 @@ impl<'a> Plan<'a> {
                 (State::PendingApproval, "they wait for approval")
             };
             let reason = format!(
-                "{} are withheld: {why}; see `dorkos inbox`, or run `dorkos approve {}`",
+                "withheld ({}): {why}; see `dorkos inbox`, or run `dorkos approve {}`",
                 request.summary, request.name
             );
             Resource::new(Kind::Plugin, &request.name, request.subject.clone(), state, Some(reason))

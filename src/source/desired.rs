@@ -1,6 +1,6 @@
 //! Everything that one scope declares, loaded and checked, and kept current a path at a time.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
@@ -8,8 +8,8 @@ use rayon::prelude::*;
 
 use super::layout::{self, Found};
 use super::{RelPath, Scope, Tree, files};
-use crate::diagnostic::{Diagnostic, Invalid, Severity};
-use crate::spec::flow::FlowConfig;
+use crate::diagnostic::{Diagnostic, Severity};
+
 use crate::spec::{self, FileKind, Loaded, Spec};
 
 /// How much a caller needs to know of one kind of file.
@@ -255,80 +255,13 @@ impl Desired {
             .values()
             .flat_map(|file| &file.loaded.diagnostics)
             .chain(self.unreadable.values());
-        own.cloned().chain(self.flow_config_clash()).chain(self.unknown_relations()).collect()
+        own.cloned().chain(self.flow_faults()).collect()
     }
 
     pub fn has_errors(&self) -> bool {
         self.files.values().any(|file| file.spec().is_none())
             || self.unreadable.values().any(Diagnostic::is_error)
             || self.flow_config_clash().is_some()
-    }
-
-    /// The tracker's items, by their id in lower case, since people type ids in any case.
-    pub fn item_ids(&self) -> HashMap<String, &str> {
-        self.under(layout::FLOW_ITEMS)
-            .map(|(path, _)| (path.stem().to_lowercase(), path.stem()))
-            .collect()
-    }
-
-    fn unknown_relations(&self) -> Vec<Diagnostic> {
-        let (ids, mut found) = (self.item_ids(), Vec::new());
-        for (path, file) in self.under(layout::FLOW_ITEMS) {
-            let Some(Spec::FlowItem(item)) = file.spec() else { continue };
-            for id in item
-                .blocked_by
-                .iter()
-                .chain(&item.blocks)
-                .filter(|id| item.state.is_open() && !ids.contains_key(&id.to_lowercase()))
-            {
-                let text =
-                    self.tree.text(&self.scope.path(path)).ok().flatten().unwrap_or_default();
-                let span = text.find(id.as_str()).map_or(0..0, |at| at..at + id.len());
-                let warning = Diagnostic::new(
-                    Severity::Warning,
-                    &self.scope.path(path),
-                    "unknown-item",
-                    format!("there is no item `{id}`"),
-                );
-                found.push_mut(warning.at(&text, span)).help(
-                    "correct the id or remove it; an item that is blocked by it waits until then",
-                );
-            }
-        }
-        found
-    }
-
-    /// Flow's dials: the defaults, then `config.json`, then WORKFLOW.md, then the `config.local.json` of `local`.
-    pub fn flow_config(&self, local: &Self) -> Result<FlowConfig, Invalid> {
-        if let Some(clash) = self.flow_config_clash() {
-            return Err(Invalid(vec![clash]));
-        }
-        let shared = layout::FLOW_CONFIG_FOLDERS
-            .iter()
-            .filter_map(|folder| self.get(&format!("{folder}/config.json")));
-        let own = layout::FLOW_CONFIG_FOLDERS
-            .iter()
-            .filter_map(|folder| local.get(&format!("{folder}/config.local.json")));
-        let layers =
-            shared.chain(self.get(layout::WORKFLOW)).chain(own).map(|file| match file.spec() {
-                Some(Spec::FlowConfig(layer)) => Ok(layer),
-                _ => Err(Invalid(file.loaded.diagnostics.clone())),
-            });
-        Ok(FlowConfig::from_layers(layers.collect::<Result<Vec<_>, _>>()?))
-    }
-
-    fn flow_config_clash(&self) -> Option<Diagnostic> {
-        let [first, second] = layout::FLOW_CONFIG_FOLDERS
-            .map(|folder| self.under(folder).next().map(|(file, _)| file));
-        let message = format!("flow's dials are also in {}", first?);
-        let mut clash = Diagnostic::new(
-            Severity::Error,
-            &self.scope.path(second?),
-            "conflicting-files",
-            message,
-        );
-        clash.help("keep only one of the two");
-        Some(clash)
     }
 }
 

@@ -2,6 +2,7 @@
 
 pub mod desired;
 pub mod files;
+mod flow_files;
 pub mod git;
 pub mod json_edit;
 pub mod layout;

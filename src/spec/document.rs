@@ -233,8 +233,8 @@ impl<'a> Document<'a> {
         }
     }
 
-    /// Warns of each value under `pointers` that departs from `defaults`: nothing acts on them.
-    pub fn report_unused(&mut self, pointers: &[&str], defaults: &Value) {
+    /// The values under `pointers` that depart from `defaults`.
+    pub fn departures(&self, pointers: &[&str], defaults: &Value) -> Vec<String> {
         let mut changed = Vec::new();
         for pointer in pointers {
             if let (Some(value), Some(default)) =
@@ -243,7 +243,12 @@ impl<'a> Document<'a> {
                 collect_departures(pointer, value, default, &mut changed);
             }
         }
-        for pointer in changed {
+        changed
+    }
+
+    /// Warns of each of those departures: nothing acts on them.
+    pub fn report_unused(&mut self, pointers: &[&str], defaults: &Value) {
+        for pointer in self.departures(pointers, defaults) {
             self.warning(
                 At::Key(&pointer),
                 "no-effect",

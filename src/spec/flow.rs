@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 
-use super::document::{At, Document};
+use super::document::{At, Document, dotted};
 use super::schema::Schema;
-use crate::diagnostic::Severity;
+use crate::diagnostic::{Diagnostic, Severity};
 
 pub static SCHEMA: Schema = Schema::of::<FlowConfig>("flow-config");
 
@@ -384,6 +384,15 @@ pub struct Layer {
     dials: Value,
     /// Of WORKFLOW.md.
     body: String,
+    /// For each dial that departs from its default, what to say should the other files leave it idle.
+    turned: BTreeMap<String, Diagnostic>,
+}
+
+impl Layer {
+    /// The warning that a dial does nothing, if this file turns it.
+    pub fn no_effect(&self, pointer: &str) -> Option<Diagnostic> {
+        self.turned.get(pointer).cloned()
+    }
 }
 
 impl FlowConfig {
@@ -399,6 +408,40 @@ impl FlowConfig {
             ..serde_json::from_value(merged)
                 .expect("each layer was read as a FlowConfig, so their merge is one")
         }
+    }
+
+    /// The dials that change nothing as the others stand, by JSON pointer, each with the reason.
+    pub fn idle_dials(&self) -> Vec<(String, &'static str)> {
+        let fixed = [
+            (
+                "/ci/command",
+                self.tracker == TrackerKind::Github,
+                "on GitHub, the pull request's checks count instead",
+            ),
+            (
+                "/gates/projectCompletion",
+                self.tracker == TrackerKind::Linear,
+                "Linear's projects are not looked at",
+            ),
+            (
+                "/ingestion/pollIntervalMs",
+                self.tracker == TrackerKind::Files,
+                "the built-in tracker's files are watched, not polled",
+            ),
+            (
+                "/recovery/onExhausted",
+                self.recovery.on_exhausted == OnExhausted::Escalate,
+                "`escalate` does just what `block` does",
+            ),
+        ];
+        let fixed = fixed
+            .into_iter()
+            .filter(|(_, is_idle, _)| *is_idle)
+            .map(|(pointer, _, why)| (pointer.into(), why));
+        let intervals = LoopId::ALL.iter().filter(|_| self.autonomy.seat == Seat::Pulse).map(|id| {
+            (format!("/loops/{id}/intervalMs"), "flow-drain's cron times the loops; for intervals, set `autonomy.seat` to `daemon`")
+        });
+        fixed.chain(intervals).collect()
     }
 
     /// What an approval of flow's task covers besides its own file.
@@ -439,27 +482,23 @@ fn read_dials(doc: &mut Document<'_>, body: &str) -> Option<Layer> {
         )
         .help(format!("put it in config.local.json, or set {TOKEN_VARIABLE}"));
     }
-    let idle = [
-        (
-            "/ci/command",
-            config.tracker == TrackerKind::Github && config.ci.command.is_some(),
-            "on GitHub, the pull request's checks count instead",
-        ),
-        (
-            "/gates/projectCompletion",
-            config.tracker == TrackerKind::Linear
-                && config.gates.project_completion == ProjectCompletion::Auto,
-            "Linear's projects are not looked at",
-        ),
-    ];
-    for (pointer, _, why) in idle.into_iter().filter(|(_, is_idle, _)| *is_idle) {
-        doc.warning(
-            At::Key(pointer),
-            "no-effect",
-            format!("`{}` has no effect with this tracker", super::document::dotted(pointer)),
-        )
-        .help(why);
+    if config.gates.review.on_conflict == OnConflict::NeverResolve {
+        let message = "`never-resolve` does just what `always-bounce` does";
+        doc.warning(At::Value("/gates/review/onConflict"), "no-effect", message)
+            .help("either parks the item at any conflict");
     }
     doc.report_unused(UNUSED, &DEFAULTS);
-    Some(Layer { dials: doc.value.clone(), body: super::task::normalised(body) })
+    let turned = doc.departures(&[""], &DEFAULTS).into_iter().map(|pointer| {
+        let message = format!("`{}` has no effect", dotted(&pointer));
+        let warning = Diagnostic::new(Severity::Warning, doc.path(), "no-effect", message);
+        let mut warning = warning.at(doc.text(), doc.span(&At::Key(&pointer)));
+        // The line may also hold the token.
+        warning.excerpt.take_if(|_| config.secrets.tracker_token.is_some());
+        (pointer, warning)
+    });
+    Some(Layer {
+        turned: turned.collect(),
+        dials: doc.value.clone(),
+        body: super::task::normalised(body),
+    })
 }

@@ -1,9 +1,10 @@
 //! Flow's deciding functions, against the answers in `data/flow`.
 
+use dorkos::flow::Phase;
 use dorkos::flow::decide::calibration::{self, Behavior, Choice};
 use dorkos::flow::decide::comments::{self, Owner, Said};
 use dorkos::flow::decide::dispatch::{self, WorkItem, WorkProject};
-use dorkos::flow::decide::gates::{self, Approved, Progress, Step};
+use dorkos::flow::decide::gates::{self, Approved, Limit, Progress, Step};
 use dorkos::flow::decide::recovery::{self, Orphan, Remedy};
 use dorkos::spec::flow::{FlowConfig, Identity};
 use dorkos::spec::item::Size;
@@ -26,7 +27,7 @@ fn check(case: &Value, decided: Value) {
     for quirk in case["quirks"].as_array().into_iter().flatten() {
         let ours = match quirk.as_str().unwrap() {
             "reversible-lands-on-row-4" => json!({"row": 1}),
-            "on-exhausted-ignored" => json!({"kind": "abandon"}),
+            "on-exhausted-ignored" => json!({"kind": "abandon", "label": null}),
             "quoted-marker" | "addressed-reply-does-not-resume" => {
                 json!({"action": "resume", "rule": 3})
             }
@@ -39,14 +40,20 @@ fn check(case: &Value, decided: Value) {
                 json!({"action": "ignore"})
             }
             "respond-when-ignored" => json!({"action": "respond"}),
-            "merge-when-auto-merge-off" => json!({"kind": "leave-to-person"}),
-            "zero-estimate-trips" => json!({"reason": null, "limit": null}),
+            "merge-when-auto-merge-off" => {
+                json!({"kind": "leave-to-person", "teardownWorktree": null})
+            }
+            "zero-estimate-trips" => json!({"reason": null, "limit": null, "observed": null}),
             other => panic!("no rule for {other}"),
         };
         ours.as_object().unwrap().iter().for_each(|(key, value)| expected[key] = value.clone());
     }
-    for (key, value) in decided.as_object().unwrap() {
-        assert_eq!(value, &expected[key], "{key} of {}", case["name"]);
+    // Where we decide otherwise, the details of the other decision do not apply.
+    let details = expected.as_object().filter(|_| case["quirks"].is_null());
+    for key in
+        decided.as_object().unwrap().keys().chain(details.into_iter().flat_map(|all| all.keys()))
+    {
+        assert_eq!(decided[key], expected[key], "{key} of {}", case["name"]);
     }
 }
 
@@ -85,10 +92,11 @@ fn dispatch_agrees_with_the_vectors() {
         let (input, dials) = (&case["input"], &case["input"]["config"]);
         let config = json!({"dispatch": dials["dispatch"], "ownership": dials["ownership"], "autonomy": {"wipCap": dials["wipCap"]}, "identity": input["identity"]});
         let items: Vec<_> = input["items"].as_array().unwrap().iter().map(work_item).collect();
-        let ranking =
-            json!(dispatch::rank(&items, &serde_json::from_value::<FlowConfig>(config).unwrap()));
+        let ranking = dispatch::rank(&items, &read::<FlowConfig>(&config));
+        let (eligible, mut ranking) = (ranking.picked.len(), json!(ranking));
+        ranking["eligibleCount"] = eligible.into();
         let compared: &[&str] = match case["quirks"].as_array() {
-            None => &["ranked", "picked", "starved", "shapeableCount"],
+            None => &["ranked", "picked", "starved", "shapeableCount", "eligibleCount"],
             Some(quirks) if quirks.contains(&json!("ready-despite-hold")) => {
                 assert_ne!(
                     ranking["ranked"], case["expected"]["ranked"],
@@ -164,13 +172,13 @@ fn recovery_agrees_with_the_vectors() {
         let decided = match orphan.map(|orphan| recovery::rule(orphan, &read(&input["recovery"]))) {
             // An abandoned item cannot be described without its record.
             None => json!({"error": true}),
-            Some(Remedy::Skip) => json!({"kind": "skip"}),
-            Some(Remedy::Rederive) => json!({"kind": "re-derive"}),
+            Some(Remedy::Skip) => json!({"kind": "skip", "reason": "parked-on-human"}),
+            Some(Remedy::Rederive) => json!({"kind": "re-derive", "reason": input["signal"]}),
             Some(Remedy::Resume(attempt)) => json!({"kind": "resume", "attemptCount": attempt}),
             Some(Remedy::Restart(reason, attempt)) => {
                 json!({"kind": "restart-clean", "reason": reason, "attemptCount": attempt})
             }
-            Some(Remedy::Escalate) => json!({"kind": "escalate"}),
+            Some(Remedy::Escalate) => json!({"kind": "escalate", "label": Phase::Blocked.label()}),
             Some(Remedy::GiveUp) => json!({"kind": "abandon"}),
         };
         check(&case, decided);
@@ -190,11 +198,24 @@ fn the_gates_agree_with_the_vectors() {
                     has_changed: read(&state["functionalChange"]),
                     attempt: read(&state["attemptCount"]),
                 };
-                let step = gates::after_approval(state, &read(&input["review"]));
-                check(
-                    &case,
-                    json!({"kind": step, "blocks": matches!(step, Step::Bounce | Step::AskAgain | Step::Escalate)}),
-                );
+                let dials = read(&input["review"]);
+                let step = gates::after_approval(state, &dials);
+                let parked = step.parks_in();
+                // The row of the ladder that such a choice falls on: reversible and sure, or neither.
+                let row = match step {
+                    Step::Resolve => Some(1),
+                    Step::Bounce | Step::AskAgain => Some(2),
+                    _ => None,
+                };
+                let decided = json!({
+                    "kind": step,
+                    "blocks": parked.is_some(),
+                    "label": parked.filter(|phase| phase.is_parked()).and_then(Phase::label),
+                    "row": row,
+                    "teardownWorktree": (step == Step::Merge).then_some(dials.teardown_worktree),
+                    "retriesRemaining": (step == Step::RetryChecks).then_some(dials.ci_retries),
+                });
+                check(&case, decided);
             }
             "circuitBreaker" => {
                 let tripped = gates::breaker(
@@ -205,7 +226,7 @@ fn the_gates_agree_with_the_vectors() {
                 );
                 check(
                     &case,
-                    json!({"reason": tripped.map(|(limit, _)| limit), "limit": tripped.map(|(_, most)| most.to_string().parse::<Value>().unwrap())}),
+                    json!({"observed": tripped.map(|(limit, _)| &usage[if limit == Limit::Time { "elapsedMs" } else { "tokensUsed" }]), "reason": tripped.map(|(limit, _)| limit), "limit": tripped.map(|(_, most)| most.to_string().parse::<Value>().unwrap())}),
                 );
             }
             "projectCompletion" => {

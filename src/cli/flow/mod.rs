@@ -244,22 +244,22 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
             });
         }
         Command::Start { id, stage } => {
-            let (id, desk) = with_item(&id)?;
-            let brief = hand::start(&desk, actor, &id, stage)?;
+            let desk = desk()?;
+            let brief = hand::start(&desk, actor, &desk.find(&id)?, stage)?;
             show::brief(out, &brief);
             return Ok(Exit::findings_if(brief.prompt.is_none()));
         }
         Command::Report(ReportArgs { id, outcome, summary, size, priority, subtask }) => {
-            let (id, desk) = with_item(&id)?;
+            let desk = desk()?;
             let brief = hand::report(
                 &desk,
                 actor,
-                &id,
+                &desk.find(&id)?,
                 Report { outcome, summary, size, priority },
                 subtask,
             )?;
             if brief.needs_tick {
-                return tick_for(session, out, &workspace, project, &id, &json!(brief));
+                return tick_for(session, out, &workspace, project, &brief.id, &json!(brief));
             }
             show::brief(out, &brief);
         }
@@ -363,7 +363,10 @@ fn init(
         } else {
             out.line(proposal);
         }
-        out.line("Next: `dorkos flow add TITLE`, then `dorkos flow tick`. `dorkos flow resume` switches the loops on, and `dorkos harness sync` gives your coding agents the /flow commands.");
+        out.line("Next: `dorkos flow add TITLE`, then `dorkos flow tick`. `dorkos harness sync` gives your coding agents the /flow commands.");
+        if drain(workspace, project).is_ok_and(|task| task.spec.is_some_and(|spec| !spec.enabled)) {
+            out.line("The loops are off; `dorkos flow resume` switches them on.");
+        }
     });
     match crate::policy::follow::commit_advice(workspace.ctx, project) {
         Some(advice) => out.warning(advice),

@@ -242,8 +242,7 @@ pub fn rank(items: &[WorkItem], config: &FlowConfig) -> Ranking {
             .find(|order| order.is_ne());
         decided.unwrap_or_else(|| a.0.id.encode_utf16().cmp(b.0.id.encode_utf16()))
     });
-    let in_flight: Vec<_> =
-        items.iter().filter(|item| item.state == WorkState::Started && item.has(CLAIMED)).collect();
+    let in_flight = in_flight(items);
     let why_held = |item: &WorkItem| match (
         item.hold(),
         item.blocked_by.iter().find(|id| open.contains(id.as_str())),
@@ -274,6 +273,19 @@ fn missing_last<T: Ord>(
 ) -> Ordering {
     let (a, b) = (key(a), key(b));
     (a.is_none(), a).cmp(&(b.is_none(), b))
+}
+
+fn in_flight(items: &[WorkItem]) -> Vec<&WorkItem> {
+    items.iter().filter(|item| item.state == WorkState::Started && item.has(CLAIMED)).collect()
+}
+
+/// Those of `waiting`, taken in order, that fit under the WIP caps beside what is in flight among `items`.
+pub fn admitted<'a>(
+    waiting: impl Iterator<Item = &'a WorkItem>,
+    items: &'a [WorkItem],
+    config: &FlowConfig,
+) -> Vec<String> {
+    cap(waiting, &in_flight(items), config)
 }
 
 fn cap<'a>(

@@ -1,5 +1,6 @@
 //! The merge, the circuit breaker, and when a project is finished.
 
+use crate::flow::Phase;
 use crate::spec::flow::{CircuitBreaker, OnConflict, ProjectCompletion, ReviewGate};
 use crate::spec::item::Size;
 use crate::spec::words;
@@ -13,6 +14,18 @@ words! {
     }
     Limit { Time = "wall-clock", Tokens = "token-budget" }
     Completion { Skip = "skip", Advise = "advise", Complete = "complete" }
+}
+
+impl Step {
+    /// Where it leaves the item for the person, if it does.
+    pub fn parks_in(self) -> Option<Phase> {
+        match self {
+            Self::Bounce => Some(Phase::NeedsRebase),
+            Self::Escalate => Some(Phase::Blocked),
+            Self::AskAgain => Some(Phase::Review),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy)]

@@ -105,6 +105,6 @@ fn resume(desk: &Desk<'_>, record: &mut Record) -> Result<Option<String>> {
             )
         }
     }
-    record.enter(Phase::Queued, None, desk.ctx.now());
+    record.queue(desk.ctx.now());
     desk.commit(record).map(|()| Some(format!("resumed {} with its answer", record.item)))
 }

@@ -60,7 +60,26 @@ impl Round<'_> {
             LoopId::Hygiene => hygiene::run(self),
         };
         self.keep_going(ran)?;
-        self.board.refresh(self.desk)
+        self.take_stock()
+    }
+
+    /// Takes in what has been saved, and gives each place that is free to whoever has waited longest for one.
+    fn take_stock(&mut self) -> Result<()> {
+        self.board.refresh(self.desk)?;
+        let mut waiting = self.board.records_where(|record| record.phase == Phase::InLine);
+        waiting.sort_by_key(|record| record.since);
+        let items = waiting.iter().filter_map(|record| self.board.item(&record.item));
+        let admitted =
+            super::decide::dispatch::admitted(items, &self.board.items, &self.desk.config);
+        for mut record in waiting.into_iter().filter(|record| admitted.contains(&record.item)) {
+            record.phase = Phase::Queued;
+            self.desk.save(&mut record)?;
+            if self.taken.insert(record.item.clone()) {
+                self.news.push(format!("{} has a place under the WIP caps again", record.item));
+            }
+            self.work.push(Work::Carry(record.item));
+        }
+        if admitted.is_empty() { Ok(()) } else { self.board.refresh(self.desk) }
     }
 
     fn keep_going(&mut self, result: Result<()>) -> Result<()> {
@@ -128,6 +147,6 @@ impl Round<'_> {
                     .then(|| format!("went on with {id}")))
             },
         )?;
-        self.board.refresh(self.desk)
+        self.take_stock()
     }
 }

@@ -245,29 +245,59 @@ fn judge(desk: &Desk<'_>, record: &mut Record) -> Result<Option<String>> {
         }
     };
     let base = record.base.clone();
+    let park = |record: &mut Record, why: String, news: &str| {
+        let phase = step.and_then(Step::parks_in).context("this step parks nothing")?;
+        desk.park(record, phase, &why).map(|()| did(news))
+    };
     match step {
         None => wait(desk, record, None),
-        Some(Step::LeaveToPerson) => wait(desk, record, Some("it is yours to merge, since gates.review.mergeOnApproval is false".into())),
+        Some(Step::LeaveToPerson) => wait(
+            desk,
+            record,
+            Some("it is yours to merge, since gates.review.mergeOnApproval is false".into()),
+        ),
         Some(Step::Merge) => merge(desk, &*forge, record, &proposal.head),
         Some(Step::RetryChecks) if forge.rerun_checks(record, &proposal.head)? => {
             record.spent.check_reruns += 1;
             desk.commit(record).map(|()| did("has its failed checks run again"))
         }
-        Some(Step::RetryChecks | Step::Rework) => desk.rework(record, CHECKS_FAILED, failure.map_or("", String::as_str)).map(|()| did("failed its checks")),
+        Some(Step::RetryChecks | Step::Rework) => desk
+            .rework(record, CHECKS_FAILED, failure.map_or("", String::as_str))
+            .map(|()| did("failed its checks")),
         Some(Step::Resolve) => {
-            (record.needs_base, record.spent.merge_attempts) = (true, record.spent.merge_attempts + 1);
-            desk.rework(record, &format!("It conflicts with {base}, in lock files or the changelog only."), "The merge is under way in your worktree. Settle it, and commit.").map(|()| did("has a conflict to settle"))
+            (record.needs_base, record.spent.merge_attempts) =
+                (true, record.spent.merge_attempts + 1);
+            desk.rework(
+                record,
+                &format!("It conflicts with {base}, in lock files or the changelog only."),
+                "The merge is under way in your worktree. Settle it, and commit.",
+            )
+            .map(|()| did("has a conflict to settle"))
         }
-        Some(Step::Bounce) => desk.park(record, Phase::NeedsRebase, &format!("It conflicts with {base}. Rebase the branch and approve it again, or answer to have its agent merge {base} in.")).map(|()| did("needs a rebase")),
+        Some(Step::Bounce) => {
+            let why = format!(
+                "It conflicts with {base}. Rebase the branch and approve it again, or answer to have its agent merge {base} in."
+            );
+            park(record, why, "needs a rebase")
+        }
         Some(Step::Escalate) => {
-            let last = record.why.as_ref().map(|why| format!(" The last time: {why}")).unwrap_or_default();
-            desk.park(record, Phase::Blocked, &format!("It could not be merged in {} tries (gates.review.maxMergeAttempts).{last}", dials.max_merge_attempts)).map(|()| did("is blocked"))
+            let last =
+                record.why.as_ref().map(|why| format!(" The last time: {why}")).unwrap_or_default();
+            let most = dials.max_merge_attempts;
+            let why = format!(
+                "It could not be merged in {most} tries (gates.review.maxMergeAttempts).{last}"
+            );
+            park(record, why, "is blocked")
         }
         Some(Step::AskAgain) => {
             record.approved = None;
             record.heard.extend(review.map(|review| review.id.clone()));
-            let (then, now) = (short(approved.as_deref().unwrap_or_default()), short(&proposal.head));
-            desk.park(record, Phase::Review, &format!("It has changed since {then} was approved, and is now at {now}. It needs a fresh approval.")).map(|()| did("needs a fresh approval"))
+            let (then, now) =
+                (short(approved.as_deref().unwrap_or_default()), short(&proposal.head));
+            let why = format!(
+                "It has changed since {then} was approved, and is now at {now}. It needs a fresh approval."
+            );
+            park(record, why, "needs a fresh approval")
         }
     }
 }

@@ -82,6 +82,40 @@ fn a_bad_dial_in_any_layer_holds_the_tick() {
     }
 }
 
+#[test]
+fn a_dial_that_the_others_leave_idle_is_named() {
+    let world = project(&json!({}));
+    for (dials, said) in [
+        (json!({"loops.inbox.intervalMs": 5}), "`loops.inbox.intervalMs` has no effect"),
+        (json!({"ingestion.pollIntervalMs": 5}), "`ingestion.pollIntervalMs` has no effect"),
+        (json!({"recovery.onExhausted": "escalate"}), "does just what `block` does"),
+        (json!({"gates.review.onConflict": "never-resolve"}), "does just what `always-bounce`"),
+        (json!({"tracker": "github", "ci.command": "make"}), "`ci.command` has no effect"),
+    ] {
+        validate(&world, &dials).exits(0).says(said);
+    }
+    // What gives a dial its effect may be in another file.
+    world.write(LOCAL_DIALS, r#"{"autonomy": {"seat": "daemon"}}"#);
+    world.write(DIALS, nested(&json!({"loops.inbox.intervalMs": 5})).to_string());
+    assert_eq!(world.json(&["validate"])["diagnostics"], json!([]));
+}
+
+#[test]
+fn items_that_wait_for_each_other_are_named() {
+    let world = project(&json!({}));
+    item(&world, "A-1", "blockedBy: [a-2]\nblocks: [A-3]");
+    item(&world, "A-2", "blockedBy: [A-3]");
+    item(&world, "A-3", "");
+    item(&world, "A-4", "blockedBy: [A-1, A-4]");
+    let said = |world: &World| -> Vec<Value> {
+        let found = world.json(&["validate"])["diagnostics"].take();
+        found.as_array().unwrap().iter().map(|found| found["message"].clone()).collect()
+    };
+    assert_eq!(said(&world), ["A-1, A-2, A-3 wait for each other", "A-4 is blocked by itself"]);
+    item(&world, "A-3", "state: canceled");
+    assert_eq!(said(&world), ["A-4 is blocked by itself"]);
+}
+
 /// A value that the dial takes, other than its default.
 fn turned(schema: &Value) -> Value {
     match (schema["enum"].as_array(), &schema["default"]) {

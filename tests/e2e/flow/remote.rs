@@ -94,6 +94,9 @@ fn an_item_goes_from_captured_to_merged(kind: TrackerKind) {
     world.ok(&["approve", "flow-drain"]);
     world.commit();
     let service = StandIn::serve(kind, &mut world);
+    // Under another name the token is withheld too, even where the person lets that name through.
+    world.set_env("GH_TOKEN", service.token("ada"));
+    world.ok(&["config", "set", "runtimes.environment.inherit.claudeCode", r#"["GH_TOKEN"]"#]);
 
     world.ok(&["flow", "add", "Make it louder"]).says(id);
     tick_until(&world, "parked", id);

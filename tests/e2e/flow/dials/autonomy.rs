@@ -69,6 +69,29 @@ fn parallel_carries_as_many_at_once_as_the_caps_allow() {
 }
 
 #[test]
+fn an_answered_item_waits_for_a_place_and_takes_it_before_any_new_one() {
+    for dials in [json!({"autonomy.wipCap.global": 1}), json!({"autonomy.wipCap.global": 9})] {
+        let asks = at("verify", "A-1", [doubt(false, false, &[]), says("I have asked.")]);
+        let work = ["A-1", "A-2"].iter().flat_map(|id| at("verify", id, commits(id)));
+        let (world, _model) = project(nested(&dials), asks.into_iter().chain(work).collect());
+        world.write(".dork/flow/projects/a.md", "---\nname: Some\n---\n");
+        // Under the wide global cap, it is their project's that holds.
+        let keys = if dials["autonomy.wipCap.global"] == 1 { "" } else { "project: a" };
+        ["A-1", "A-2"].iter().for_each(|id| ready(&world, id, "verify", keys));
+        tick_until(&world, "waitingForReview", "A-2");
+        world.ok(&["flow", "reply", "A-1", ANSWER]);
+        world.ok(&["flow", "tick"]);
+        assert_stands(&world, "A-1", "once autonomy.wipCap leaves it a place", &dials);
+
+        ready(&world, "A-0", "verify", &format!("priority: 1\n{keys}"));
+        world.ok(&["flow", "approve", "A-2"]);
+        world.ok(&["flow", "tick"]);
+        assert_stands(&world, "A-1", IN_REVIEW, &dials);
+        assert_stands(&world, "A-0", "not held", &dials);
+    }
+}
+
+#[test]
 fn the_circuit_breaker_stops_an_agent_in_the_middle_of_its_turn() {
     for (dials, pause, expected) in [
         (json!({}), 1, IN_REVIEW),
