@@ -18,6 +18,7 @@ use crate::spec::agent::{Effort, RuntimeId};
 use crate::spec::task::EngineChoice;
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(super) enum Command {
     /// List the agents of the home folder and the projects
     List,

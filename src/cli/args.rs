@@ -85,6 +85,7 @@ impl DaemonFlags {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(super) enum Command {
     /// Set a folder up as a project and register it; overwrites nothing
     Init(project::InitArgs),
@@ -183,6 +184,7 @@ impl Command {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(super) enum SkillCommand {
     /// List the skills that loaded
     List,

@@ -19,6 +19,7 @@ const FULL_AUTONOMY: &str = "At Full autonomy an agent edits files and runs any 
     At `act`, Codex does so inside the project. You may not notice a mistake in time to undo it.";
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(super) enum Command {
     /// Print one setting's value in force
     Get { key: String },

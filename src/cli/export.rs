@@ -9,6 +9,7 @@ use super::{Exit, Session};
 use crate::export::{self, Options};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(super) enum Command {
     /// Print this project's approved tasks as CronJobs, for kubectl, Flux or Argo
     Kubernetes(KubernetesArgs),

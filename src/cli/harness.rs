@@ -24,6 +24,7 @@ use crate::text::count;
 const CHANGES_LISTED: usize = 50;
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(super) enum Command {
     /// Project skills, instructions, rules, commands, subagents, hooks and MCP servers to each harness
     Sync(SyncArgs),
@@ -146,11 +147,12 @@ fn backups(session: &Session, operation: &str) -> Backups {
 }
 
 pub(super) fn sync(session: &Session, out: &mut Output, args: &SyncArgs) -> Result<Outcome> {
-    let sources = load(session, args.global)?;
+    // The process is about to end, and freeing thousands of skills one by one would only delay that.
+    let sources = std::mem::ManuallyDrop::new(load(session, args.global)?);
     let options = Options { only: args.harness, force: args.force, clean: false, by_request: true };
     let make_plan = || Plan::new(site(session, &sources)?, RelPath::EVERYTHING, options);
     let mut plan = make_plan()?;
-    if matches!(&sources, Sources::Project(desired) if desired.get(layout::MANIFEST).is_none())
+    if matches!(&*sources, Sources::Project(desired) if desired.get(layout::MANIFEST).is_none())
         && !out.is_json()
     {
         out.styled(
@@ -162,7 +164,7 @@ pub(super) fn sync(session: &Session, out: &mut Output, args: &SyncArgs) -> Resu
         );
     }
     if args.check {
-        return Ok(plan.preview());
+        return Ok(std::mem::ManuallyDrop::new(plan).preview());
     }
     let askable: Vec<_> = plan
         .withheld()

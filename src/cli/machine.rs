@@ -10,6 +10,7 @@ use crate::doctor::{self, Health};
 use crate::service::Manager;
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(super) enum ServiceCommand {
     /// Have the system start the daemon when you log in, with this shell's PATH
     Install {

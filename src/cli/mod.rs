@@ -40,7 +40,10 @@ use crate::policy::{self, Asked, Forbidden};
 
 /// Every command and its flags.
 pub fn commands() -> clap::Command {
-    <Cli as clap::CommandFactory>::command()
+    let mut all = <Cli as clap::CommandFactory>::command();
+    // Subcommands are otherwise put together only once they are given.
+    all.build();
+    all
 }
 
 /// How a command that did its job ends.

@@ -22,6 +22,7 @@ pub(super) struct InitArgs {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(super) enum Command {
     /// Have the daemon watch a project
     Add(AddArgs),

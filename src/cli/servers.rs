@@ -13,6 +13,7 @@ use crate::spec::mcp::{Server, Transport};
 use crate::{secret, servers};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(super) enum Command {
     /// List the MCP servers that every agent gets, with secrets hidden
     List,

@@ -1,6 +1,8 @@
 //! The rules for touching a file, whichever tool or program does it.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 
 use super::{Call, Denial, Judged, Places, Verdict, secrets};
@@ -17,11 +19,19 @@ pub(super) struct Findings {
     question: Option<Verdict>,
     /// The links that the command makes before it uses them.
     pub new_links: HashMap<PathBuf, PathBuf>,
+    /// What each path looked at so far links to, since most of a command's paths share their folders.
+    looked_at: RefCell<HashMap<OsString, Option<PathBuf>>>,
 }
 
 impl Findings {
     pub(super) fn new(places: Places, level: TrustStop) -> Self {
-        Self { places, level, question: None, new_links: HashMap::new() }
+        Self {
+            places,
+            level,
+            question: None,
+            new_links: HashMap::new(),
+            looked_at: RefCell::default(),
+        }
     }
 
     pub(super) fn verdict(self, judged: Judged) -> Verdict {
@@ -38,6 +48,14 @@ impl Findings {
         self.follow(path, &mut MOST_LINKS.clone())
     }
 
+    fn target_of(&self, path: &Path) -> Option<PathBuf> {
+        self.looked_at
+            .borrow_mut()
+            .entry(path.into())
+            .or_insert_with(|| path.read_link().ok())
+            .clone()
+    }
+
     fn follow(&self, path: &Path, links_left: &mut usize) -> PathBuf {
         let mut real = PathBuf::new();
         for part in path.components() {
@@ -48,7 +66,7 @@ impl Findings {
             real.push(part);
             if *links_left > 0
                 && let Some(target) =
-                    self.new_links.get(&real).cloned().or_else(|| real.read_link().ok())
+                    self.new_links.get(&real).cloned().or_else(|| self.target_of(&real))
             {
                 *links_left -= 1;
                 real = self.follow(&real.with_file_name(target), links_left);

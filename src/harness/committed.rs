@@ -1,6 +1,8 @@
 //! Projections also arrive through git, in a clone or from another branch, unknown to the ledger.
 //! Whatever is exactly what the committed sources give is ours all the same.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::Result;
 
 use super::Site;
@@ -9,7 +11,7 @@ use super::shared::Document;
 use super::sources::Sources;
 use super::wanted::Wanted;
 use crate::source::git::Checkout;
-use crate::source::{Desired, RelPath, Snapshot, Tree, Want, files, layout};
+use crate::source::{Desired, RelPath, Scope, Snapshot, Tree, Want, files, layout};
 use crate::text::Digest;
 
 const SOURCES: [&str; 6] = [
@@ -21,29 +23,34 @@ const SOURCES: [&str; 6] = [
     ".agents/agents",
 ];
 
-/// Adds to `ledger` what came from the sources at HEAD, is still there, and is no longer `wanted`.
-pub(super) fn recall(site: &Site<'_>, wanted: &Wanted, ledger: &mut Ledger) -> Result<()> {
-    let Some(head) = Checkout::of(site.root())
-        .ok()
-        .flatten()
-        .and_then(|checkout| Snapshot::of_commit(&checkout, checkout.commit.as_ref()?).ok())
-    else {
-        return Ok(());
-    };
+fn text_of(path: &Path) -> Option<String> {
+    files::read_text(path).ok().flatten()
+}
+
+/// The sources at HEAD, if they differ from those on disk.
+pub(super) fn differing_sources(project: &Scope) -> Option<Desired> {
+    let checkout = Checkout::of(project.root()).ok()??;
+    let head = Snapshot::of_commit(&checkout, checkout.commit.as_ref()?).ok()?;
     let committed = Desired::load_from(
         Tree::Git(head.into()),
-        &site.own.scope,
+        project,
         Want::everything,
         &SOURCES.map(RelPath::new),
     );
-    let on_disk = |path: &RelPath| files::read_text(&site.path(path)).ok().flatten();
-    if committed
-        .files()
-        .all(|(path, _)| committed.tree.text(&site.path(path)).ok().flatten() == on_disk(path))
-    {
-        return Ok(());
-    }
-    let then = site.with_sources(&committed);
+    let differs = |path: PathBuf| committed.tree.text(&path).ok().flatten() != text_of(&path);
+    let any_differs = committed.files().any(|(path, _)| differs(project.path(path)));
+    any_differs.then_some(committed)
+}
+
+/// Adds to `ledger` what came from the `committed` sources, is still there, and is no longer `wanted`.
+pub(super) fn recall(
+    site: &Site<'_>,
+    committed: &Desired,
+    wanted: &Wanted,
+    ledger: &mut Ledger,
+) -> Result<()> {
+    let on_disk = |path: &RelPath| text_of(&site.path(path));
+    let then = site.with_sources(committed);
     let Ok(choices) = then.choices() else { return Ok(()) };
     let mut earlier = Wanted::default();
     earlier.add_all(&then, &choices, &Sources::gather(&then, ledger)?);

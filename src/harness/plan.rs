@@ -168,7 +168,14 @@ impl<'a> Plan<'a> {
             .into_iter()
             .map(|(folder, is_read)| (folder, is_read && may_fill(folder)))
             .collect();
-        links.plan(&folders, &mut wanted, findings);
+        let (scope, needs_head) =
+            (&site.own.scope, names.is_none() && !site.is_global() && !options.clean);
+        // Opening the repository takes a twentieth of a large sync, so it is done meanwhile.
+        let committed = std::thread::scope(|threads| {
+            let head = needs_head.then(|| threads.spawn(|| committed::differing_sources(scope)));
+            links.plan(&folders, &mut wanted, findings);
+            head?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        });
         if names.is_some() && !findings.saw_link_as_text {
             return Ok(());
         } else if names.is_some() {
@@ -181,8 +188,8 @@ impl<'a> Plan<'a> {
         for id in choices.harnesses.iter().copied() {
             instructions::plan(site, id, &self.sources, &ledger, &mut wanted, findings);
         }
-        if !site.is_global() && !options.clean {
-            committed::recall(site, &wanted, &mut ledger)?;
+        if let Some(committed) = committed {
+            committed::recall(site, &committed, &wanted, &mut ledger)?;
         }
         generated::plan(site, take(&mut wanted.files), &ledger, &stance, findings);
         let local = wanted.files_with_local_entries();

@@ -134,6 +134,7 @@ fn activity(world: &World, filter: &[&str]) -> Vec<Value> {
 fn leaves(command: &clap::Command, above: &str) -> Vec<String> {
     let below = command
         .get_subcommands()
+        .filter(|sub| sub.get_name() != "help")
         .flat_map(|sub| leaves(sub, format!("{above} {}", sub.get_name()).trim()));
     below.chain((!command.is_subcommand_required_set()).then(|| above.to_owned())).collect()
 }

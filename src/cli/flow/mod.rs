@@ -19,6 +19,7 @@ use crate::spec::flow::{SizeWord, TrackerKind};
 use crate::spec::item::{ItemType, Size};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(super) enum Command {
     /// Write the flow plugin into this project, with its loops switched off
     Init {

@@ -24,6 +24,7 @@ use crate::spec::item::parse_time;
 use crate::text::one_line;
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(super) enum Command {
     /// List the tasks, with their state and next run
     List,

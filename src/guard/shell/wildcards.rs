@@ -1,5 +1,8 @@
 //! Matches wildcards against the disk, keeping only the matches that could matter.
 
+use std::collections::HashSet;
+use std::path::Path;
+
 use glob::{MatchOptions, Pattern};
 
 use super::Shell;
@@ -46,31 +49,48 @@ impl Shell<'_> {
                 continue;
             }
             let Some(part) = compile(part) else { return Vec::new() };
-            let mut next = Vec::new();
+            let (mut next, mut links) = (Vec::new(), HashSet::new());
             for folder in &found {
                 let entries = std::fs::read_dir(self.path(&join(folder, ".")))
                     .into_iter()
                     .flatten()
                     .flatten();
-                let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
-                next.extend(
-                    names
-                        .filter(|name| part.matches_with(name, options))
-                        .map(|name| join(folder, &name)),
-                );
+                for entry in entries {
+                    let name = entry.file_name();
+                    let Some(name) = name.to_str().filter(|name| part.matches_with(name, options))
+                    else {
+                        continue;
+                    };
+                    let value = next.push_mut(join(folder, name));
+                    links.extend(
+                        entry
+                            .file_type()
+                            .is_ok_and(|kind| kind.is_symlink())
+                            .then(|| value.clone()),
+                    );
+                }
             }
             next.sort();
-            found = self.sample(next);
+            found = self.sample_with(next, |value, _| links.contains(value));
         }
         found
     }
 
-    pub(in crate::guard) fn sample(&self, mut values: Vec<String>) -> Vec<String> {
+    pub(in crate::guard) fn sample(&self, values: Vec<String>) -> Vec<String> {
+        self.sample_with(values, |_, path| path.is_symlink())
+    }
+
+    /// A listing has already said which values are links, which saves a look at each.
+    fn sample_with(
+        &self,
+        mut values: Vec<String>,
+        is_link: impl Fn(&str, &Path) -> bool,
+    ) -> Vec<String> {
         let rest = values.split_off(SAMPLE.min(values.len()));
         let folder = self.findings.real(&self.state.folder);
         let stands_out = |value: &String| {
             let path = folder.join(value);
-            let is_indirect = value.contains("..") || path.is_symlink();
+            let is_indirect = value.contains("..") || is_link(value, &path);
             self.findings.places.is_notable(&if is_indirect {
                 self.findings.real(&path)
             } else {
