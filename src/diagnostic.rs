@@ -8,9 +8,10 @@ use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet}
 use serde::Serialize;
 
 use crate::secret;
+use crate::text::Digest;
 
 /// An error stops a file from loading; a warning does not.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     Warning,
@@ -18,7 +19,7 @@ pub enum Severity {
 }
 
 /// One fault in one file. Lines and columns count from 1, columns in characters.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 pub struct Diagnostic {
     pub path: PathBuf,
     pub line: usize,
@@ -142,6 +143,37 @@ impl fmt::Display for Refusal {
 }
 
 impl std::error::Error for Refusal {}
+
+/// Something that was asked for by its id, and is not there.
+#[derive(Debug)]
+pub struct Missing(pub String);
+
+impl fmt::Display for Missing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "there is no {}", self.0)
+    }
+}
+
+impl std::error::Error for Missing {}
+
+/// An edit was made on an older version of a file than is there now.
+#[derive(Debug)]
+pub struct Stale(PathBuf);
+
+impl Stale {
+    /// Fails unless `content` is what the editor had `seen`, if they say.
+    pub fn check(path: &Path, content: &str, seen: Option<&Digest>) -> Result<(), Self> {
+        if seen.is_some_and(|seen| *seen != Digest::of(content)) { Err(Self(path.into())) } else { Ok(()) }
+    }
+}
+
+impl fmt::Display for Stale {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} has changed since you loaded it, so nothing was saved", self.0.display())
+    }
+}
+
+impl std::error::Error for Stale {}
 
 /// Returns early with a [`Refusal`].
 macro_rules! refuse {

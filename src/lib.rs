@@ -42,3 +42,4 @@ pub mod source;
 pub mod spec;
 pub mod store;
 pub mod text;
+pub mod web;

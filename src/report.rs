@@ -29,7 +29,7 @@ impl State {
 }
 
 /// One row of `dorkos status`.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Resource {
     pub kind: Kind,
     pub name: String,

@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Found;
 use crate::context::Context;
+use crate::diagnostic::Missing;
+use crate::runtime::event::Event;
+use crate::runtime::transcript;
 use crate::policy::{Actor, Identity, Operation, audit, trust};
 use crate::runtime::{Access, Details, Ending, Engine, Host, Session, Setup, process, prompt};
 use crate::spec::agent::RuntimeId;
@@ -23,7 +26,7 @@ const QUIET_LIMIT: Duration = Duration::from_mins(5);
 const MOST_WARM: usize = 12;
 
 /// What is remembered of a chat. It keeps what it began with, whatever the defaults become.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
     pub engine: Engine,
@@ -32,33 +35,52 @@ pub struct Record {
     pub last_turn: Option<Details>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Listed {
     pub id: i64,
     pub folder: PathBuf,
-    pub used_at: Timestamp,
+    #[schemars(with = "String")]
+ pub used_at: Timestamp,
     #[serde(flatten)]
     pub record: Record,
 }
 
-/// The newest chats first, of one agent or of all.
-pub fn list(store: &Store, folder: Option<&Path>) -> Result<Vec<Listed>> {
-    let sql = "SELECT * FROM chats WHERE ?1 IS NULL OR folder = ?1 ORDER BY used_at DESC, id DESC";
-    let rows = store.rows(sql, [folder.map(Path::to_string_lossy)], |row| {
-        let (id, folder, used_at) = (
-            row.get("id")?,
-            row.get::<_, String>("folder")?.into(),
-            row.get::<_, Millis>("used_at")?.0,
-        );
-        Ok(store::json::<Option<Record>>(row, "record")?.map(|record| Listed {
-            id,
-            folder,
-            used_at,
-            record,
-        }))
-    })?;
-    Ok(rows.into_iter().flatten().filter(|chat| chat.record.last_turn.is_some()).collect())
+impl Listed {
+    /// `None` for a chat that never had a record.
+    fn read(row: &rusqlite::Row<'_>) -> rusqlite::Result<Option<Self>> {
+        let (id, folder, used_at) = (row.get("id")?, row.get::<_, String>("folder")?.into(), row.get::<_, Millis>("used_at")?.0);
+        Ok(store::json::<Option<Record>>(row, "record")?.map(|record| Self { id, folder, used_at, record }))
+    }
+}
+
+/// The newest first, of one agent or of all. One in which nothing was said is left out.
+pub fn list(store: &Store, folder: Option<&Path>, limit: u32) -> Result<Vec<Listed>> {
+    let sql = "SELECT * FROM chats WHERE (?1 IS NULL OR folder = ?1) AND record ->> 'title' != '' ORDER BY used_at DESC, id DESC LIMIT ?2";
+    Ok(store.rows(sql, params![folder.map(Path::to_string_lossy), limit], Listed::read)?.into_iter().flatten().collect())
+}
+
+pub fn get(store: &Store, id: i64) -> Result<Listed> {
+    let found = store.row("SELECT * FROM chats WHERE id = ?", [id], Listed::read)?.flatten();
+    Ok(found.ok_or_else(|| Missing(format!("chat {id}")))?)
+}
+
+/// Where its transcript is kept.
+pub fn records(ctx: &Context, id: i64) -> PathBuf {
+    ctx.home.root().join(format!("chats/{id}"))
+}
+
+/// Records a new chat, which nobody holds yet.
+pub fn create(ctx: &Context, store: &Store, actor: Actor, agent: &Found, choice: &EngineChoice, stop: Option<TrustStop>) -> Result<Listed> {
+    actor.require(Operation::Chat)?;
+    let engine = agent.persona()?.engine(ctx, choice)?;
+    crate::runtime::locate(ctx, engine.runtime)?;
+    let stop = stop.map(|stop| trust::checked(ctx, stop, engine.runtime)).transpose()?;
+    let stop = stop.or_else(|| trust::default_stop(ctx, agent.agent(), engine.runtime)).unwrap_or(TrustStop::Ask);
+    let record = serde_json::to_string(&Record { engine, stop, title: String::new(), last_turn: None })?;
+    let values = params![agent.folder.to_string_lossy(), Millis(ctx.now()), record];
+    store.change("INSERT INTO chats (folder, used_at, record) VALUES (?, ?, ?)", values)?;
+    get(store, store.last_insert_rowid())
 }
 
 pub struct Chat<'a> {
@@ -82,24 +104,7 @@ impl<'a> Chat<'a> {
         choice: &EngineChoice,
         stop: Option<TrustStop>,
     ) -> Result<Self> {
-        actor.require(Operation::Chat)?;
-        let engine = agent.persona()?.engine(ctx, choice)?;
-        crate::runtime::locate(ctx, engine.runtime)?;
-        let stop = stop.map(|stop| trust::checked(ctx, stop, engine.runtime)).transpose()?;
-        let stop = stop
-            .or_else(|| trust::default_stop(ctx, agent.agent(), engine.runtime))
-            .unwrap_or(TrustStop::Ask);
-        store.change(
-            "INSERT INTO chats (folder, used_at) VALUES (?, ?)",
-            params![agent.folder.to_string_lossy(), Millis(ctx.now())],
-        )?;
-        Self::hold(
-            ctx,
-            store,
-            store.last_insert_rowid(),
-            agent.folder.clone(),
-            Record { engine, stop, title: String::new(), last_turn: None },
-        )
+        Self::resume(ctx, store, actor, create(ctx, store, actor, agent, choice, stop)?, None)
     }
 
     pub fn resume(
@@ -113,18 +118,9 @@ impl<'a> Chat<'a> {
         let stop =
             stop.map(|stop| trust::checked(ctx, stop, chat.record.engine.runtime)).transpose()?;
         let record = Record { stop: stop.unwrap_or(chat.record.stop), ..chat.record };
-        Self::hold(ctx, store, chat.id, chat.folder, record)
-    }
-
-    fn hold(
-        ctx: &'a Context,
-        store: &'a Store,
-        id: i64,
-        folder: PathBuf,
-        record: Record,
-    ) -> Result<Self> {
-        let lock = std::fs::File::open(ctx.home.private_folder(format!("chats/{id}"))?)?;
-        lock.try_lock().map_err(|_| anyhow!("chat {id} is open in another terminal"))?;
+                let (id, folder) = (chat.id, chat.folder);
+let lock = std::fs::File::open(ctx.home.private_folder(records(ctx, id))?)?;
+        lock.try_lock().map_err(|_| anyhow!("chat {id} is open in another terminal, or in the console"))?;
         let left_over: Option<Option<String>> =
             store.row("SELECT token FROM chats WHERE id = ?", [id], |row| row.get(0))?;
         if let Some(token) = left_over.flatten() {
@@ -140,19 +136,26 @@ impl<'a> Chat<'a> {
         audit::append_for(
             ctx,
             store,
-            Actor::Person,
+ actor,
             audit::Kind::Run,
             &format!("chat {id}"),
             &opened,
         )?;
         let token = ulid::Ulid::generate().to_string();
-        store.change("UPDATE chats SET token = ?, is_warm = 0 WHERE id = ?", params![token, id])?;
+        let values = params![token, serde_json::to_string(&record)?, id];
+ store.change("UPDATE chats SET token = ?, record = ?, is_warm = 0 WHERE id = ?", values)?;
         Ok(Self { ctx, store, id, record, folder, token, warm: None, _lock: lock })
     }
 
     /// Sends one message. The agent's files are read afresh, so an edit reaches this very turn.
     pub fn send<H: Host>(&mut self, message: &str, host: &mut H) -> Result<Ending<H::Stop>> {
         let (ctx, agent) = (self.ctx, Found::at(self.ctx, &self.folder));
+                let said = ctx.settings.secrets().hide_values(message);
+        if self.record.title.is_empty() {
+            self.record.title = text::one_line(&said, 60);
+        }
+        transcript::Writer::open(&records(ctx, self.id))?.add(&Event::Said { text: said })?;
+        self.save()?;
         let (persona, engine) = (agent.persona()?, &self.record.engine);
         let system_prompt = prompt::system_prompt(ctx, persona, engine, &self.folder, true);
         let is_current = self
@@ -173,19 +176,17 @@ impl<'a> Chat<'a> {
                     system_prompt,
                     servers: persona.servers(ctx)?,
                     attended: true,
-                    transcript: ctx.home.root().join(format!("chats/{}", self.id)),
+                    transcript: records(ctx, self.id),
                     committer: None,
                     resume: self.record.last_turn.clone(),
                     token: self.token.clone(),
-                    records: ctx.home.root().join(format!("chats/{}", self.id)),
+                    records: records(ctx, self.id),
                 };
                 Session::open(ctx, setup)?
             }
         };
         let (ending, details) = session.turn(message, host)?;
-        if self.record.title.is_empty() {
-            self.record.title = text::one_line(message, 60);
-        }
+        
         if details.session.is_some() {
             self.record.last_turn = Some(details);
         }
@@ -193,15 +194,18 @@ impl<'a> Chat<'a> {
             || ctx.config().runtimes.claude_code.persistent_session;
         self.warm = (stays && matches!(ending, Ending::Answered | Ending::Refused(_)))
             .then(|| (session, ctx.now()));
+                self.save().map(|()| ending)
+    }
+
+    fn save(&self) -> Result<()> {
         let values = params![
             serde_json::to_string(&self.record)?,
-            Millis(ctx.now()),
+ Millis(self.ctx.now()),
             self.warm.is_some(),
             self.id
         ];
         self.store
-            .change("UPDATE chats SET record = ?, used_at = ?, is_warm = ? WHERE id = ?", values)?;
-        Ok(ending)
+            .change("UPDATE chats SET record = ?, used_at = ?, is_warm = ? WHERE id = ?", values).map(drop)
     }
 
     /// Lets the agent go if it has been quiet too long, or too many chats have been used since.

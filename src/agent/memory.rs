@@ -5,11 +5,11 @@ use std::path::Path;
 use anyhow::Result;
 
 use crate::context::Context;
-use crate::diagnostic::refuse;
+use crate::diagnostic::{Stale, refuse};
 use crate::source::files::{self, Mode};
 use crate::source::layout;
 use crate::spec::agent::MAX_MEMORY_CHARS;
-use crate::text::one_line;
+use crate::text::{Digest, one_line};
 
 /// Adds one line, which says where and when it was noted.
 pub fn add(ctx: &Context, folder: &Path, note: &str, place: &str) -> Result<()> {
@@ -37,6 +37,17 @@ pub fn remove(folder: &Path, part: &str) -> Result<()> {
     change(folder, |notes| match notes.lines().filter(|line| line.contains(part)).count() {
         1 => Ok(notes.split_inclusive('\n').filter(|line| !line.contains(part)).collect()),
         found => refuse!("{found} notes hold that text; give a part that exactly one holds"),
+    })
+}
+
+/// With `seen`, only over the notes that have that digest.
+pub fn replace(folder: &Path, notes: &str, seen: Option<&Digest>) -> Result<()> {
+    if notes.chars().count() > MAX_MEMORY_CHARS {
+        refuse!("the memory holds at most {MAX_MEMORY_CHARS} characters");
+    }
+    change(folder, |before| {
+        Stale::check(&folder.join(layout::MEMORY), before, seen)?;
+        Ok(notes.into())
     })
 }
 

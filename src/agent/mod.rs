@@ -1,7 +1,9 @@
 //! Agents: each is a folder with `.dork/agent.json`, be it a project or one of the home folder's.
 
 pub mod chat;
+pub mod hosted;
 pub mod memory;
+pub mod uploads;
 
 use std::path::{Path, PathBuf};
 
@@ -49,14 +51,37 @@ impl Found {
         crate::runtime::persona::name(self.agent(), &self.folder)
     }
 
-    pub fn persona(&self) -> Result<&Persona> {
+        /// The person's own words, whichever file holds them.
+    pub fn instructions(&self) -> String {
+        self.persona.as_ref().map(|persona| traits::prose_of(persona.soul_or_legacy()).0).unwrap_or_default()
+    }
+
+    pub fn boundaries(&self) -> &str {
+        self.persona.as_ref().ok().and_then(|persona| persona.nope.as_deref()).unwrap_or_default()
+    }
+
+    /// What it would be told in a chat, were these its instructions and boundaries.
+    pub fn prompt_with(&self, ctx: &Context, instructions: Option<&str>, boundaries: Option<&str>) -> Result<String> {
+        let mut persona = self.persona()?.clone();
+        let levels = self.agent().and_then(|agent| agent.traits.clone()).unwrap_or_default();
+        persona.soul = instructions.map(|prose| traits::soul(&levels, prose)).or(persona.soul);
+        persona.nope = boundaries.map(Into::into).or(persona.nope);
+        let engine = persona.engine(ctx, &Default::default())?;
+        Ok(crate::runtime::prompt::system_prompt(ctx, &persona, &engine, &self.folder, true))
+    }
+
+pub fn persona(&self) -> Result<&Persona> {
         self.persona.as_ref().map_err(|fault| anyhow!("{}: {fault}", self.name()))
     }
 }
 
 /// The agents of the home folder, and of these projects.
 pub fn all<'a>(ctx: &Context, scopes: impl IntoIterator<Item = &'a Scope>) -> Vec<Found> {
-    let mut folders: Vec<_> = std::fs::read_dir(ctx.home.root().join("agents"))
+    folders(ctx, scopes).iter().map(|folder| Found::at(ctx, folder)).collect()
+}
+
+pub fn folders<'a>(ctx: &Context, scopes: impl IntoIterator<Item = &'a Scope>) -> Vec<PathBuf> {
+let mut folders: Vec<_> = std::fs::read_dir(ctx.home.root().join("agents"))
         .into_iter()
         .flatten()
         .flatten()
@@ -71,11 +96,8 @@ pub fn all<'a>(ctx: &Context, scopes: impl IntoIterator<Item = &'a Scope>) -> Ve
             })
             .map(|scope| scope.root().to_owned()),
     );
-    folders
-        .iter()
-        .filter(|folder| folder.join(layout::AGENT).exists())
-        .map(|folder| Found::at(ctx, folder))
-        .collect()
+    folders.retain(|folder| folder.join(layout::AGENT).exists());
+ folders
 }
 
 /// The one agent with this name, id or folder.

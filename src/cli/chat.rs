@@ -11,8 +11,8 @@ use clap::Args;
 use super::output::{self, BAD, DIM, Output, WAITING, plain};
 use super::{Exit, Session, agent, transcript::Transcript};
 use crate::agent::chat::{self, Chat};
-use crate::runtime::event::{Action, Event};
-use crate::runtime::{Details, Ending, Host};
+use crate::runtime::event::Event;
+use crate::runtime::{Details, Ending, Host, Question};
 use crate::spec::agent::{Effort, RuntimeId};
 use crate::spec::config::TrustStop;
 use crate::spec::schema::switch;
@@ -75,7 +75,7 @@ impl Host for Terminal<'_> {
         self.transcript.show(self.out, event);
     }
 
-    fn allows(&mut self, action: &Action, why: Option<&str>) -> bool {
+    fn allows(&mut self, Question { action, why, .. }: &Question<'_>) -> bool {
         why.iter().for_each(|why| self.out.styled(WAITING, format_args!("The guard asks: {why}.")));
         // In full, since a yes covers all of it.
         self.out.styled(WAITING, format_args!("Allow {}: {}", action.tool, action.target));
@@ -93,7 +93,8 @@ pub(super) fn run(session: &Session, out: &mut Output, args: ChatArgs) -> Result
     ctx.settings.require_valid()?;
     let found = agent::pick(&workspace, args.agent.as_deref())?;
     let is_any_agents = args.agent.is_none() && (args.list || args.resume.flatten().is_some());
-    let earlier = chat::list(store, Some(found.folder.as_path()).filter(|_| !is_any_agents))?;
+    let mut earlier = chat::list(store, Some(found.folder.as_path()).filter(|_| !is_any_agents), u32::MAX)?;
+ earlier.retain(|chat| chat.record.last_turn.is_some());
     if args.list {
         let row = |chat: &chat::Listed| {
             vec![

@@ -9,14 +9,12 @@ use serde_json::{Value, json};
 use super::output::{DIM, Output, PLAIN, cell};
 use super::{Exit, Session, validate};
 use crate::diagnostic::refuse;
+use crate::policy::trust::FULL_AUTONOMY;
 use crate::policy::config as operations;
 use crate::reconcile;
 use crate::settings::edit::{self, Key};
 use crate::settings::{Origin, Settings};
 use crate::spec::config;
-
-const FULL_AUTONOMY: &str = "At Full autonomy an agent edits files and runs any command as you, without stopping for approval. \
-    At `act`, Codex does so inside the project. You may not notice a mistake in time to undo it.";
 
 #[derive(Subcommand)]
 #[command(defer = true)]
@@ -147,7 +145,7 @@ fn set(session: &Session, out: &mut Output, dotted: &str, typed: Option<&str>) -
             out.warning(format_args!("there is nothing at {path}"));
         }
     }
-    let changed = operations::set(ctx, session.actor, &key, value.as_ref())?;
+    let changed = operations::set(ctx, session.actor, &key, value.as_ref(), None)?;
     out.answer(&json!({ "key": dotted, "changed": changed }), |out| {
         out.line(format_args!("{} {dotted}.", if typed.is_some() { "Set" } else { "Reset" }))
     });

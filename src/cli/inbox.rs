@@ -33,10 +33,10 @@ pub(super) fn list(session: &Session, out: &mut Output) -> Result<Exit> {
     let workspace = session.workspace(out)?;
     let waiting = inbox::waiting(&workspace)?;
     let entries =
-        waiting.here.iter().map(|subject| subject.entry(&workspace)).collect::<Result<Vec<_>>>()?;
+        waiting.here.iter().map(|subject| subject.entry(&workspace.store)).collect::<Result<Vec<_>>>()?;
     let mut flow_items = Vec::new();
     for scope in &workspace.scopes {
-        let count = crate::flow::status::waiting(&workspace.store, scope)?;
+        let count = crate::flow::status::waiting(workspace.ctx, &workspace.store, scope)?.len();
         flow_items.extend((count > 0).then_some((scope, count)));
     }
     out.answer(&entries, |out| {
@@ -100,9 +100,9 @@ fn decide(
         }
     };
     let entries = if is_full {
-        inbox::grant_full(&workspace, session.actor, &subjects)?
+        inbox::grant_full(workspace.ctx, &workspace.store, session.actor, &subjects)?
     } else {
-        inbox::decide(&workspace, session.actor, &subjects, verdict)?
+        inbox::decide(workspace.ctx, &workspace.store, session.actor, &subjects, verdict)?
     };
     session.tell_daemon(Request::Decided)?;
     out.answer(&entries, |out| {

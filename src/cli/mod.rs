@@ -68,7 +68,7 @@ pub fn main() -> ExitCode {
         Ok(Exit::Findings) => 1,
         Err(error) => {
             out.failure(&error);
-            if error.is::<Refusal>() || error.is::<Forbidden>() || error.is::<Invalid>() {
+            if error.is::<Refusal>() || error.is::<Forbidden>() || error.is::<Invalid>() || error.is::<policy::trust::Unconfirmed>() {
                 1
             } else {
                 2

@@ -18,6 +18,9 @@ pub(super) const FIRST_INBOX: &str = "first inbox";
 pub(super) const LAST_INBOX: &str = "last inbox";
 pub(super) const RATE_LIMIT: &str = "rate limit";
 
+/// It only catches the deliveries that were lost.
+const POLL_BESIDE_WEBHOOK: SignedDuration = SignedDuration::from_mins(15);
+
 pub(super) fn get(
     store: &Store,
     project: &Scope,
@@ -58,8 +61,8 @@ pub(super) fn take_wake(store: &Store, project: &Scope) -> Result<bool> {
 
 /// What runs on an interval: each loop that is on and, where no file event tells of a change, the poll.
 fn timers(config: &FlowConfig) -> Vec<(Option<LoopId>, SignedDuration)> {
-    let poll = (config.tracker != TrackerKind::Files)
-        .then(|| (None, millis(config.ingestion.poll_interval_ms)));
+    let shortest = if config.is_pushed_to() { POLL_BESIDE_WEBHOOK } else { SignedDuration::ZERO };
+    let poll = (config.tracker != TrackerKind::Files).then(|| (None, millis(config.ingestion.poll_interval_ms).max(shortest)));
     config
         .loops
         .in_order()

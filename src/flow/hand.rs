@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use serde::Serialize;
 
 use super::decide::dispatch::{CLAIMED, READY};
@@ -14,9 +14,7 @@ use crate::context::Context;
 use crate::diagnostic::refuse;
 use crate::policy::{Actor, Operation, audit};
 use crate::schedule::{self, Task, runs};
-use crate::source::files::{self, Mode};
 use crate::source::git::short;
-use crate::spec::frontmatter;
 use crate::spec::item::WorkState;
 use crate::store::Store;
 
@@ -84,10 +82,14 @@ fn say(desk: &Desk<'_>, id: &str, signal: &Signal) -> Result<()> {
     clock::wake(desk.store, desk.view.scope(), desk.ctx.now())
 }
 
-/// Approves the plan, or the commit that was put up for review. Returns that commit.
-pub fn approve(desk: &Desk<'_>, actor: Actor, id: &str) -> Result<Option<String>> {
+/// Approves the plan, or the commit that was put up for review. Returns that commit. With `seen`,
+/// only at the gate that has that [`super::status::Item::gate`].
+pub fn approve(desk: &Desk<'_>, actor: Actor, id: &str, seen: Option<&str>) -> Result<Option<String>> {
     actor.require(Operation::ClearGate)?;
     let mut record = desk.record(id)?;
+    if seen.is_some_and(|seen| seen != record.gate()) {
+        refuse!("{id} has moved on since you looked at it; look again");
+    }
     let commit = match record.phase {
         Phase::PlanGate => None,
         Phase::Review => {
@@ -261,41 +263,5 @@ pub fn switch(ctx: &Context, store: &Store, actor: Actor, task: &Task, is_on: bo
     if task.tree.snapshot().is_some() {
         return if is_on { Ok(()) } else { schedule::pause(ctx, store, actor, task) };
     }
-    let changed = files::update_text(&task.path(), Mode::Shared, |text| {
-        let text = text.context("flow-drain's file is gone")?;
-        let block = frontmatter::split(text)
-            .ok()
-            .and_then(|parts| parts.block)
-            .context("flow-drain has no frontmatter")?;
-        // It may stand at the top level, under `schedule:`, or in both places.
-        let (mut edited, mut entries) = (text.to_owned(), frontmatter::inline_entries(text, block));
-        entries.retain(|entry| entry.key == "enabled");
-        for value in entries.iter().rev().map(|entry| &entry.value) {
-            let word = text[value.clone()].split_whitespace().next().unwrap_or_default();
-            edited.replace_range(value.start..value.start + word.len(), &is_on.to_string());
-        }
-        let edited = if entries.is_empty() {
-            frontmatter::set(text, "enabled", &is_on.to_string()).unwrap_or(edited)
-        } else {
-            edited
-        };
-        let works = crate::spec::task::read_text(&task.path(), &edited)
-            .and_then(|full| full.skill.task)
-            .is_some_and(|spec| spec.enabled == is_on);
-        works.then_some(edited).with_context(|| {
-            format!("cannot set `enabled` in {}; do it by hand", task.path().display())
-        })
-    })?;
-    if changed && !is_on {
-        audit::append_for(
-            ctx,
-            store,
-            actor,
-            audit::Kind::Setting,
-            "task flow-drain",
-            "switched off",
-        )
-    } else {
-        Ok(())
-    }
+    schedule::switch(ctx, store, actor, task, is_on, None)
 }

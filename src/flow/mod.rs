@@ -14,6 +14,7 @@ mod forge;
 pub mod hand;
 mod init;
 mod loops;
+pub mod overview;
 mod plan;
 mod record;
 pub mod signals;
@@ -23,6 +24,7 @@ mod tick;
 mod toolchain;
 pub mod tools;
 pub mod tracker;
+pub mod webhook;
 
 pub use board::Board;
 pub use desk::Desk;

@@ -14,16 +14,20 @@ use crate::source::Scope;
 use crate::spec::flow::{FlowConfig, LoopId, Seat, TrackerKind};
 use crate::store::Store;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Item {
     pub id: String,
     pub title: String,
     pub stage: Stage,
-    pub standing: String,
+    pub phase: Phase,
+ pub standing: String,
+ /// Differs for each time that it is left for the person.
+ pub gate: String,
     /// The question in full, or what else it waits for.
     pub why: Option<String>,
-    pub since: Timestamp,
+    #[schemars(with = "String")]
+ pub since: Timestamp,
     pub tokens: u64,
     pub branch: String,
     pub worktree: Option<PathBuf>,
@@ -32,14 +36,15 @@ pub struct Item {
     pub review: Option<String>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct LoopRun {
     pub name: LoopId,
-    pub last_run: Option<Timestamp>,
+    #[schemars(with = "Option<String>")]
+ pub last_run: Option<Timestamp>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
     pub tracker: TrackerKind,
@@ -54,37 +59,26 @@ pub struct Status {
     pub loops: Vec<LoopRun>,
 }
 
+impl Item {
+    fn of(ctx: &Context, record: &Record) -> Self {
+        let is_orphan = record.phase == Phase::Working && !record.run.is_some_and(|run| runs::has_owner(ctx, RunId(run)));
+        let Record { item: id, title, stage, phase, why, since, branch, worktree, .. } = record.clone();
+        let standing = if is_orphan { format!("its {stage} stage was cut off; the next tick recovers it") } else { record.standing() };
+        let (commit, review) = if stage == Stage::Review { (record.offered.clone(), record.review_at.clone()) } else { (None, None) };
+        let (gate, tokens) = (record.gate(), record.total_tokens);
+        Self { id, title, stage, phase, standing, gate, why, since, tokens, branch, worktree, commit, review }
+    }
+}
+
+/// `None` if flow has never taken it up.
+pub fn item(ctx: &Context, store: &Store, project: &Scope, id: &str) -> Result<Option<Item>> {
+    Ok(Some(Record::get(store, project, id)?).filter(|record| !record.branch.is_empty()).map(|record| Item::of(ctx, &record)))
+}
+
 pub fn of(ctx: &Context, store: &Store, project: &Scope, config: &FlowConfig) -> Result<Status> {
     let records = Record::all(store, project)?;
-    let item = |record: &Record| {
-        let is_orphan = record.phase == Phase::Working
-            && !record.run.is_some_and(|run| runs::has_owner(ctx, RunId(run)));
-        let Record { item: id, title, stage, why, since, branch, worktree, .. } = record.clone();
-        let standing = if is_orphan {
-            format!("its {stage} stage was cut off; the next tick recovers it")
-        } else {
-            record.standing()
-        };
-        let (commit, review) = if stage == Stage::Review {
-            (record.offered.clone(), record.review_at.clone())
-        } else {
-            (None, None)
-        };
-        Item {
-            id,
-            title,
-            stage,
-            standing,
-            why,
-            since,
-            tokens: record.total_tokens,
-            branch,
-            worktree,
-            commit,
-            review,
-        }
-    };
-    let items = |wanted: fn(Phase) -> bool| {
+    let item = |record| Item::of(ctx, record);
+let items = |wanted: fn(Phase) -> bool| {
         records.values().filter(|record| wanted(record.phase)).map(item).collect()
     };
     let last_run = |(name, _): (LoopId, _)| {
@@ -102,10 +96,12 @@ pub fn of(ctx: &Context, store: &Store, project: &Scope, config: &FlowConfig) ->
     })
 }
 
-/// How many items wait for the person.
-pub fn waiting(store: &Store, project: &Scope) -> Result<usize> {
-    let waits = |record: &&Record| {
-        record.phase.is_parked() || (record.phase == Phase::Review && record.approved.is_none())
-    };
-    Ok(Record::all(store, project)?.values().filter(waits).count())
+/// The items that wait for the person, and that they have not yet answered.
+pub fn waiting(ctx: &Context, store: &Store, project: &Scope) -> Result<Vec<Item>> {
+    let mut items = Vec::new();
+    for record in Record::at_gates(store, project)?.iter().filter(|record| record.phase != Phase::Review || record.approved.is_none()) {
+        let said = super::signals::waiting(store, project, Some(&record.item))?;
+        items.extend((!said.iter().any(|(_, signal)| signal.is_persons())).then(|| Item::of(ctx, record)));
+    }
+    Ok(items)
 }

@@ -10,6 +10,7 @@ mod apply;
 mod catalog;
 mod committed;
 mod generated;
+pub mod grid;
 mod ignore;
 mod instructions;
 mod ledger;

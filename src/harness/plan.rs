@@ -88,9 +88,9 @@ pub struct Plan<'a> {
     pub(super) findings: Findings,
     /// The ledger, if the plan covers everything rather than a few skills.
     pub(super) ledger: Option<Ledger>,
-    harnesses: Vec<HarnessId>,
-    dropped: Vec<Dropped>,
-    sources: Sources,
+    pub(super) harnesses: Vec<HarnessId>,
+ pub(super) dropped: Vec<Dropped>,
+ pub(super) sources: Sources,
 }
 
 impl<'a> Plan<'a> {

@@ -159,6 +159,6 @@ struct Setting {
 
 fn config_set(caller: &Caller<'_>, input: Setting) -> Result<String> {
     let key = Key::parse(&input.key)?;
-    policy::config::set(caller.ctx, caller.actor, &key, Some(&key.value_from(&input.value)))
+    policy::config::set(caller.ctx, caller.actor, &key, Some(&key.value_from(&input.value), None))
         .map(|_| format!("Set {}.", input.key))
 }

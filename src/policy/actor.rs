@@ -2,6 +2,7 @@ use std::fmt;
 
 use super::{Operation, Rule};
 use crate::settings::Environment;
+use crate::store::Store;
 
 /// The variable that every process of a run carries.
 pub const RUN_TOKEN: &str = "DORKOS_RUN_TOKEN";
@@ -17,7 +18,25 @@ pub enum Actor {
     Person,
     /// An agent, and the variable that gave it away.
     Agent(&'static str),
-    Outsider,
+        Outsider,
+    /// A program that calls the API.
+    Caller(Credential),
+}
+
+/// What a caller of the API showed, each by its row in the database.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Credential {
+    None,
+    RunToken(i64),
+    ApiKey(i64),
+}
+
+impl Credential {
+    /// `None` if it is neither a key nor the token of a run or chat that is going on.
+    pub fn of(store: &Store, token: &str) -> anyhow::Result<Option<Self>> {
+        let key = super::keys::id_of(store, token)?.map(Self::ApiKey);
+        Ok(key.or(super::Identity::row_of(store, token)?.map(Self::RunToken)))
+    }
 }
 
 /// An operation that this actor may not do.
@@ -47,7 +66,16 @@ impl Actor {
         match (self, operation.rule()) {
             (Self::Person, _)
             | (_, Rule::Anyone)
-            | (Self::Agent(_), Rule::Agents | Rule::AgentsAsk) => Ok(()),
+            | (Self::Agent(_) | Self::Caller(_), Rule::Agents | Rule::AgentsAsk) => Ok(()),
+            (Self::Caller(Credential::ApiKey(_)), _) if operation.is_open_to_keys() => Ok(()),
+            (Self::Caller(credential), _) => {
+                let why = match credential {
+                    Credential::RunToken(_) => "this is an agent's token",
+                    Credential::None if operation.is_open_to_keys() => "a script needs a key for that, from `dorkos auth key create`",
+                    _ => "no script or API key counts as one for that; use the console or your terminal",
+                };
+                Err(Forbidden(format!("only a person may {to_do}, and {why}")))
+            }
             (Self::Agent(marker), Rule::Person) => Err(Forbidden(format!(
                 "only a person may {to_do}, and {marker} shows that an agent is asking; run this in your own terminal"
             ))),

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use rusqlite::params;
 use serde::Serialize;
 
-use super::{Actor, Identity, OUTSIDER, RUN_TOKEN};
+use super::{Actor, Credential, Identity, OUTSIDER, RUN_TOKEN};
 use crate::context::Context;
 use crate::spec::words;
 use crate::store::{self, Millis, Store};
@@ -15,14 +15,14 @@ const LONGEST_TEXT: usize = 2000;
 
 words! {
     Kind { Approval = "approval", Denial = "denial", Refusal = "refusal", Setting = "setting", Run = "run", Fault = "fault" }
-    /// `unknown` is whoever edited a file by hand.
-    Role { Person = "person", Agent = "agent", Outsider = "outsider", Dorkos = "dorkos", Unknown = "unknown" }
+    /// `key` is a script with an API key, and `unknown` whoever edited a file by hand.
+    Role { Person = "person", Agent = "agent", Key = "key", Outsider = "outsider", Dorkos = "dorkos", Unknown = "unknown" }
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, schemars::JsonSchema)]
 pub struct Who {
     pub actor: Role,
-    /// The name of the agent, or of the outsider.
+    /// The name of the agent, the key or the outsider.
     pub agent: Option<String>,
     /// The run or chat, or the variable that gave an unnamed agent away.
     pub place: Option<String>,
@@ -32,6 +32,9 @@ impl Who {
     pub fn of(ctx: &Context, store: &Store, actor: Actor) -> Result<Self> {
         Ok(match actor {
             Actor::Person => Role::Person.into(),
+            Actor::Caller(Credential::None) => Self { place: Some("the API, with no key".into()), ..Role::Agent.into() },
+            Actor::Caller(Credential::RunToken(row)) => Identity::in_row(store, row)?.map_or(Role::Agent.into(), Into::into),
+            Actor::Caller(Credential::ApiKey(id)) => Self { agent: super::keys::name_of(store, id)?, ..Role::Key.into() },
             Actor::Outsider => {
                 Self { agent: ctx.env().get(OUTSIDER).map(Into::into), ..Role::Outsider.into() }
             }
@@ -65,9 +68,11 @@ impl std::fmt::Display for Who {
     }
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, schemars::JsonSchema)]
+#[schemars(rename = "Activity")]
 pub struct Entry {
-    pub id: i64,
+ pub id: i64,
+#[schemars(with = "String")]
     pub at: Timestamp,
     pub kind: Kind,
     #[serde(flatten)]

@@ -7,7 +7,10 @@ use serde_json::Value;
 
 use super::audit::{self, Who};
 use super::{Actor, Operation, trust};
+use super::{login, standing};
 use crate::context::Context;
+use crate::diagnostic::refuse;
+use crate::text::Digest;
 use crate::settings::edit::{self, Key};
 use crate::source::json_edit::JsonFile;
 use crate::spec::agent::RuntimeId;
@@ -15,6 +18,9 @@ use crate::spec::config::{self, TrustStop};
 use crate::store::Store;
 
 const ACKNOWLEDGED_AT: &[&str] = &["ui", "autonomyAcknowledgedAt"];
+const LOGIN: &[&str] = &["auth", "enabled"];
+const STANDING: &[&str] = &["approvals", "standingGrants"];
+const NEED_LOGIN: [&[&str]; 3] = [&["server", "lanAccess"], &["tunnel", "enabled"], STANDING];
 const TRUST_STOPS: &[(&[&str], Option<RuntimeId>)] = &[
     (&["runtimes", "defaultTrustStop"], None),
     (&["runtimes", "claudeCode", "defaultTrustStop"], Some(RuntimeId::ClaudeCode)),
@@ -39,9 +45,11 @@ pub fn change(
     [subject, detail]: [&str; 2],
     change: impl FnOnce(&mut JsonFile) -> Result<()>,
 ) -> Result<bool> {
-    audited(ctx, actor, [subject, detail], || {
-        edit::change(&ctx.home, change).map(|changed| (changed, changed))
-    })
+    change_if_seen(ctx, actor, [subject, detail], None, |file, _| change(file))
+}
+
+fn change_if_seen(ctx: &Context, actor: Actor, told: [&str; 2], seen: Option<&Digest>, change: impl FnOnce(&mut JsonFile, &Store) -> Result<()>) -> Result<bool> {
+    audited(ctx, actor, told, |store| edit::change(&ctx.home, seen, |file| change(file, store)).map(|changed| (changed, changed)))
 }
 
 /// `work` says whether it changed anything. The database stays locked meanwhile, so that a daemon
@@ -50,11 +58,13 @@ fn audited<T>(
     ctx: &Context,
     actor: Actor,
     [subject, detail]: [&str; 2],
-    work: impl FnOnce() -> Result<(bool, T)>,
+    work: impl FnOnce(&Store) -> Result<(bool, T)>,
 ) -> Result<T> {
     let store = Store::open(ctx)?;
     store.atomically(|| {
-        let (changed, result) = work()?;
+        standing::end_if_unwatched(ctx, &store)?;
+ let (changed, result) = work(&store)?;
+ standing::follow_settings(ctx, &store)?;
         if changed {
             audit::append_settings(ctx, &store, &Who::of(ctx, &store, actor)?, subject, detail)?;
         }
@@ -71,9 +81,27 @@ fn unasked_stops(file: &JsonFile) -> Vec<(&'static [&'static str], TrustStop)> {
     TRUST_STOPS.iter().filter_map(stop).collect()
 }
 
-/// Sets a key, or with `None` puts it back to its default. Returns whether the file changed.
-pub fn set(ctx: &Context, actor: Actor, key: &Key<'_>, value: Option<&Value>) -> Result<bool> {
-    let dotted = key.parts.join(".");
+fn is_on(file: &JsonFile, key: &[&str]) -> bool {
+    file.get(key) == Some(true.into())
+}
+
+/// Refuses to switch on what needs a login where there is none, and notes when standing permissions end.
+fn follow_login(ctx: &Context, store: &Store, before: &JsonFile, file: &mut JsonFile) -> Result<()> {
+    let has_login = is_on(file, LOGIN) && login::owner(store)?.is_some();
+    if let Some(key) = NEED_LOGIN.iter().find(|key| !has_login && is_on(file, key) && !is_on(before, key)) {
+        refuse!("{} needs login to be on, with an owner; run `dorkos auth enable`", key.join("."));
+    }
+    let are_standing = |file: &JsonFile| is_on(file, LOGIN) && is_on(file, STANDING);
+    if are_standing(before) && !are_standing(file) {
+        file.set(&["approvals", "standingGrantsVoidBefore"], &format!("{:.3}", ctx.now()).into())?;
+    }
+    Ok(())
+}
+
+/// Sets a key, or with `None` puts it back to its default. With `seen`, only in the file that has
+/// that digest. Returns whether the file changed.
+pub fn set(ctx: &Context, actor: Actor, key: &Key<'_>, value: Option<&Value>, seen: Option<&Digest>) -> Result<bool> {
+ let dotted = key.parts.join(".");
     actor.require(operation(&dotted, value))?;
     let detail = match value {
         Some(_) if config::holds_secret(&key.pointer) => format!("set to {}", crate::secret::MASK),
@@ -83,10 +111,11 @@ pub fn set(ctx: &Context, actor: Actor, key: &Key<'_>, value: Option<&Value>) ->
         }
         None => "reset".into(),
     };
-    change(ctx, actor, [&dotted, &detail], |file| {
+    change_if_seen(ctx, actor, [&dotted, &detail], seen, |file, store| {
+ let unchanged = JsonFile::parse(&file.text())?;
         let is_acknowledged =
             |file: &JsonFile| file.get(ACKNOWLEDGED_AT).is_some_and(|at| !at.is_null());
-        let (before, was_acknowledged) = (unasked_stops(file), is_acknowledged(file));
+        let (before, was_acknowledged) = (unasked_stops(&unchanged), is_acknowledged(&unchanged));
         match value {
             Some(value) => file.set(&key.parts, value)?,
             None => file.remove(&key.parts),
@@ -102,7 +131,7 @@ pub fn set(ctx: &Context, actor: Actor, key: &Key<'_>, value: Option<&Value>) ->
                 unasked_stops(file).into_iter().for_each(|(key, _)| file.remove(key));
             }
         }
-        Ok(())
+        follow_login(ctx, store, &unchanged, file)
     })
 }
 
@@ -132,7 +161,7 @@ pub fn record_roles(ctx: &Context, actor: Actor, answer: &str) -> Result<()> {
 
 pub fn reset_all(ctx: &Context, actor: Actor) -> Result<(PathBuf, bool)> {
     actor.require(Operation::ChangeProtectedSetting)?;
-    audited(ctx, actor, ["all settings", "reset"], || {
+    audited(ctx, actor, ["all settings", "reset"], |_| {
         edit::reset_all(ctx).map(|reset| (true, reset))
     })
 }

@@ -18,7 +18,15 @@ pub struct Identity {
 
 impl Identity {
     pub fn of(store: &Store, token: &str) -> Result<Option<Self>> {
-        store.row("SELECT agent, place, folder FROM identities WHERE token = ?", [token], |row| {
+        Self::row_of(store, token)?.map_or(Ok(None), |row| Self::in_row(store, row))
+    }
+
+    pub(super) fn row_of(store: &Store, token: &str) -> Result<Option<i64>> {
+        store.row("SELECT rowid FROM identities WHERE token = ?", [token], |row| row.get(0))
+    }
+
+    pub(super) fn in_row(store: &Store, row: i64) -> Result<Option<Self>> {
+        store.row("SELECT agent, place, folder FROM identities WHERE rowid = ?", [row], |row| {
             Ok(Self {
                 agent: row.get(0)?,
                 place: row.get(1)?,

@@ -58,7 +58,7 @@ operations! {
         RunTask = "run a task",
         StopTask = "cancel or pause a task",
         ReportStage = "report on a stage of flow",
-ChangeBacklog = "change the backlog",
+        ChangeBacklog = "change the backlog",
     }
     AgentsAsk {
         ChangePlugins = "install, update or uninstall a plugin",
@@ -67,16 +67,26 @@ ChangeBacklog = "change the backlog",
     Person {
         Decide = "approve or deny",
         ClearGate = "answer for the person, or approve an item's plan or work",
-Vouch = "vouch for a task",
+        Vouch = "vouch for a task",
         ResumeTask = "resume or run a paused task",
         ChangeProtectedSetting = "change an operator-only setting",
         AcknowledgeAutonomy = "acknowledge Full autonomy",
         ChooseProjects = "register a project or unregister one",
         Pin = "pin a project or unpin one",
-ChangeSharedServers = "change the MCP servers that every agent gets",
+        ChangeSharedServers = "change the MCP servers that every agent gets",
         ChangeBoundaries = "change an agent's name, boundaries, runtime, model, effort or account",
         Chat = "start a chat or resume one, since whoever does answers its questions",
-        ChangeService = "install or uninstall the service",
+                ChangeService = "install or uninstall the service",
+        ChangeLogin = "change the login, or an API key",
+        ChangeDevices = "add or remove a device for notifications",
+        GrantMore = "grant the never-ask level, or a standing permission",
+    }
+}
+
+impl Operation {
+    /// Whether the person's script may do it for them. It may answer, and never change what is protected.
+    pub fn is_open_to_keys(self) -> bool {
+        self.rule() != Rule::Person || matches!(self, Self::Decide | Self::ClearGate | Self::ResumeTask | Self::Chat)
     }
 }
 

@@ -11,7 +11,10 @@ use rustix::process::{Pid, getpid, test_kill_process};
 use super::approval::{Request, SubjectKind, Verdict};
 use super::audit::{self, Kind, Who};
 use super::{Asked, Forbidden};
+use super::Actor;
+use super::standing::{self, Deed};
 use crate::context::Context;
+use crate::diagnostic::refuse;
 use crate::store::{self, Millis, Store};
 use crate::text::{Digest, one_line};
 
@@ -71,8 +74,14 @@ pub(super) fn use_or_file(ctx: &Context, asked: &Asked<'_>) -> Result<()> {
             Digest::of(asked.words).short()
         ),
     };
+    if let Some(agent) = &who.agent
+        && standing::covers(ctx, &store, &who, &deed_of(agent, &request))?
+    {
+        return Ok(());
+    }
     let verdict = store.atomically(|| {
-        let (_, verdict) = file(ctx, &store, &request, None)?;
+ let (_, verdict) = file(ctx, &store, &request, None)?;
+ store.change("UPDATE petitions SET agent = ? WHERE digest = ?", params![who.agent, request.digest().0])?;
         if verdict == Some(Verdict::Approved) {
             store.change("DELETE FROM petitions WHERE digest = ?", [request.digest().0])?;
             audit::append(
@@ -94,6 +103,25 @@ pub(super) fn use_or_file(ctx: &Context, asked: &Asked<'_>) -> Result<()> {
             request.id()
         )).into()),
     }
+}
+
+fn deed_of(agent: &str, request: &Request) -> Deed {
+    Deed { agent: agent.into(), action: request.name.clone(), digest: request.digest() }
+}
+
+/// What a standing permission for this request would cover. Only an agent with a name can have one.
+pub fn deed(store: &Store, request: &Request) -> Result<Option<Deed>> {
+    let sql = "SELECT agent FROM petitions WHERE digest = ? AND agent IS NOT NULL";
+    store.row(sql, [request.digest().0], |row| Ok(deed_of(&row.get::<_, String>(0)?, request)))
+}
+
+/// Answers with a standing permission, in place of a yes that would outlast it.
+pub fn allow_for_a_while(ctx: &Context, store: &Store, actor: Actor, request: &Request) -> Result<()> {
+    let Some(deed) = deed(store, request)? else {
+        refuse!("only the request of an agent with a name can be given a standing permission");
+    };
+    standing::grant(ctx, store, actor, &deed)?;
+    store.change("DELETE FROM petitions WHERE digest = ?", [request.digest().0]).map(drop)
 }
 
 /// Tells the inbox that this process cannot start the guard. Returns whether that is news, and

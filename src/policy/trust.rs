@@ -3,9 +3,29 @@
 use anyhow::Result;
 
 use crate::context::Context;
-use crate::diagnostic::refuse;
+
 use crate::spec::agent::{Agent, RuntimeId};
 use crate::spec::config::TrustStop;
+
+/// What the person confirms.
+pub const FULL_AUTONOMY: &str = "At Full autonomy an agent edits files and runs any command as you, without stopping for approval. \
+At `act`, Codex does so inside the project. You may not notice a mistake in time to undo it.";
+
+/// A level was picked that has to be confirmed first.
+#[derive(Debug)]
+pub struct Unconfirmed(TrustStop);
+
+impl std::fmt::Display for Unconfirmed {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let level = match self.0 {
+            TrustStop::Autonomy => "Full autonomy",
+            _ => "At `act`, Codex edits files and runs commands in the project without asking. That",
+        };
+        write!(f, "{level} needs your confirmation first; run `dorkos config acknowledge-autonomy`")
+    }
+}
+
+impl std::error::Error for Unconfirmed {}
 
 pub fn is_acknowledged(ctx: &Context) -> bool {
     ctx.config().ui.autonomy_acknowledged_at.is_some()
@@ -17,11 +37,8 @@ pub fn never_asks(stop: TrustStop, runtime: Option<RuntimeId>) -> bool {
 }
 
 pub fn refuse_unacknowledged<T>(stop: TrustStop) -> Result<T> {
-    let level = match stop {
-        TrustStop::Autonomy => "Full autonomy",
-        _ => "At `act`, Codex edits files and runs commands in the project without asking. That",
-    };
-    refuse!("{level} needs your confirmation first; run `dorkos config acknowledge-autonomy`")
+        Err(Unconfirmed(stop).into())
+
 }
 
 /// A level that the person has just picked.

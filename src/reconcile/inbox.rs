@@ -6,9 +6,10 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 
 use super::Workspace;
+use crate::context::Context;
 use crate::diagnostic::refuse;
 use crate::policy::approval::{self, Request, SubjectKind, Verdict};
-use crate::policy::{Actor, petitions, startup};
+use crate::policy::{Actor, View, petitions, startup};
 use crate::schedule::{self, Task};
 use crate::source::{Scope, Want};
 use crate::spec::FileKind;
@@ -16,7 +17,7 @@ use crate::store::Store;
 use crate::{harness, secret, text};
 
 /// One entry, as it is shown.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, schemars::JsonSchema)]
 pub struct Entry {
     pub id: String,
     pub kind: SubjectKind,
@@ -29,14 +30,25 @@ pub struct Entry {
 }
 
 /// Something that can be approved, decided or not.
+#[derive(Clone)]
 pub struct Subject {
     scope: Scope,
     task: Option<Task>,
-    request: Request,
-    undecided: bool,
+        pub request: Request,
+    pub(super) undecided: bool,
 }
 
 impl Subject {
+    /// Fails if its file is broken, or broke just now.
+    pub fn of_task(task: Task) -> Result<Self> {
+        Ok(Self { scope: task.scope.clone(), undecided: task.undecided, request: task.request()?, task: Some(task) })
+    }
+
+    /// Whether it is a task whose file asks for the never-ask level.
+    pub fn asks_for_full(&self) -> bool {
+        self.task.as_ref().and_then(|task| task.spec.as_ref()).is_some_and(|spec| spec.asks_for_full())
+    }
+
     fn answers_to(&self, selector: &str) -> bool {
         let by_name = match &self.task {
             Some(task) => task.answers_to(selector),
@@ -53,8 +65,8 @@ impl Subject {
         self.request.kind == SubjectKind::Guard
     }
 
-    pub fn entry(&self, workspace: &Workspace<'_>) -> Result<Entry> {
-        entry(&workspace.store, &self.request)
+    pub fn entry(&self, store: &Store) -> Result<Entry> {
+ entry(store, &self.request)
     }
 }
 
@@ -78,22 +90,22 @@ pub fn entry(store: &Store, request: &Request) -> Result<Entry> {
 
 /// Records one answer for all of `subjects`, and returns what was answered.
 pub fn decide(
-    workspace: &Workspace<'_>,
+    ctx: &Context, store: &Store,
     actor: Actor,
     subjects: &[Subject],
     verdict: Verdict,
 ) -> Result<Vec<Entry>> {
     let decide = |subject: &Subject| {
-        let entry = subject.entry(workspace)?;
-        approval::decide(workspace.ctx, &workspace.store, actor, &subject.request, verdict)
+        let entry = subject.entry(store)?;
+        approval::decide(ctx, store, actor, &subject.request, verdict)
             .map(|()| entry)
     };
-    workspace.store.atomically(|| subjects.iter().map(decide).collect())
+    store.atomically(|| subjects.iter().map(decide).collect())
 }
 
 /// Approves tasks with the never-ask level that their files ask for.
 pub fn grant_full(
-    workspace: &Workspace<'_>,
+    ctx: &Context, store: &Store,
     actor: Actor,
     subjects: &[Subject],
 ) -> Result<Vec<Entry>> {
@@ -101,7 +113,7 @@ pub fn grant_full(
         let Some(task) = subject
             .task
             .as_ref()
-            .filter(|task| task.spec.as_ref().is_some_and(|spec| spec.asks_for_full()))
+            .filter(|_| subject.asks_for_full())
         else {
             refuse!(
                 "`{}` does not ask for the never-ask level; give a task `permissions: bypassPermissions`, or leave --full out",
@@ -112,64 +124,47 @@ pub fn grant_full(
             summary: Task { is_full: true, ..task.clone() }.request()?.summary,
             ..subject.request.clone()
         };
-        let entry = entry(&workspace.store, &request)?;
-        approval::grant_full(workspace.ctx, &workspace.store, actor, &request).map(|()| entry)
+        let entry = entry(store, &request)?;
+        approval::grant_full(ctx, store, actor, &request).map(|()| entry)
     };
-    workspace.store.atomically(|| subjects.iter().map(grant).collect())
+    store.atomically(|| subjects.iter().map(grant).collect())
 }
 
 fn wants(kind: FileKind) -> Want {
     if schedule::wants(kind) == Want::Content { Want::Content } else { harness::wants(kind) }
 }
 
+/// What no file asks for.
+pub(super) fn petitioned(ctx: &Context, store: &Store) -> Result<Vec<Subject>> {
+    let petition = |(request, verdict): (_, Option<_>)| Subject { scope: ctx.home.scope(), task: None, request, undecided: verdict.is_none() };
+    Ok(petitions::all(ctx, store)?.into_iter().map(petition).collect())
+}
+
+/// Adds the hooks and servers of a scope's plugins, and those of its own that its `tasks` would start.
+pub(super) fn add_code<'a>(store: &Store, view: &View, tasks: impl Iterator<Item = &'a Task>, subjects: &mut Vec<Subject>) -> Result<()> {
+    // Where nothing runs unattended, a project's hooks are between the person and their agent CLI.
+    let runtimes: std::collections::BTreeSet<_> = tasks.filter_map(|task| task.runtime).collect();
+    let startup = runtimes.into_iter().flat_map(|runtime| startup::requests(view, runtime));
+    for request in startup.chain(harness::plugin_requests(&view.desired)) {
+        let trusted = if request.kind == SubjectKind::Plugin { view.trusts_working_tree } else { view.trusted };
+        let undecided = approval::verdict(store, trusted, &request.subject, &request.digest())?.is_none();
+        // Projects in one repository share the files at its top.
+        if !subjects.iter().any(|listed| listed.request.subject == request.subject) {
+            subjects.push(Subject { scope: view.scope().clone(), task: None, request, undecided });
+        }
+    }
+    Ok(())
+}
+
 fn subjects(workspace: &Workspace<'_>, with_decided: bool) -> Result<Vec<Subject>> {
-    let petition = |(request, verdict): (_, Option<_>)| Subject {
-        scope: workspace.ctx.home.scope(),
-        task: None,
-        request,
-        undecided: verdict.is_none(),
-    };
-    let mut subjects: Vec<_> =
-        petitions::all(workspace.ctx, &workspace.store)?.into_iter().map(petition).collect();
+    let mut subjects = petitioned(workspace.ctx, &workspace.store)?;
     for view in workspace.views(wants) {
         let view = view?;
         let tasks = workspace.tasks_in(&view)?;
-        // Where nothing runs unattended, a project's hooks are between the person and their agent CLI.
-        let runtimes: std::collections::BTreeSet<_> =
-            tasks.iter().filter_map(|task| task.runtime).collect();
-        let startup = runtimes.into_iter().flat_map(|runtime| startup::requests(&view, runtime));
-        for request in startup.chain(harness::plugin_requests(&view.desired)) {
-            let trusted = if request.kind == SubjectKind::Plugin {
-                view.trusts_working_tree
-            } else {
-                view.trusted
-            };
-            let undecided =
-                approval::verdict(&workspace.store, trusted, &request.subject, &request.digest())?
-                    .is_none();
-            // Projects in one repository share the files at its top.
-            if !subjects.iter().any(|listed| listed.request.subject == request.subject) {
-                subjects.push(Subject {
-                    scope: view.scope().clone(),
-                    task: None,
-                    request,
-                    undecided,
-                });
-            }
-        }
-        for task in tasks.into_iter().filter(|task| task.undecided || with_decided) {
-            // A file that is broken, or broke just now, has nothing to approve.
-            if let Ok(request) = task.request() {
-                subjects.push(Subject {
-                    scope: task.scope.clone(),
-                    undecided: task.undecided,
-                    task: Some(task),
-                    request,
-                });
-            }
-        }
+        add_code(&workspace.store, &view, tasks.iter(), &mut subjects)?;
+        subjects.extend(tasks.into_iter().filter(|task| task.undecided || with_decided).flat_map(Subject::of_task));
     }
-    subjects.retain(|subject| subject.undecided || with_decided);
+subjects.retain(|subject| subject.undecided || with_decided);
     // What is switched off can wait, so it comes last.
     subjects.sort_by_key(|subject| {
         subject.task.as_ref().and_then(|task| task.spec.as_ref()).is_some_and(|spec| !spec.enabled)

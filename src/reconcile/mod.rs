@@ -4,6 +4,7 @@ pub mod compare;
 pub mod history;
 pub mod inbox;
 mod launches;
+pub mod needs;
 mod pass;
 pub mod status;
 pub mod validate;

@@ -16,7 +16,7 @@ use crate::source::{RelPath, Scope, Want, git, layout};
 use crate::spec::artifact::ArtifactKind;
 use crate::spec::{FileKind, Spec};
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ProjectStatus {
     pub path: PathBuf,
@@ -34,6 +34,23 @@ pub struct ProjectStatus {
     pub watched: bool,
 }
 
+impl ProjectStatus {
+    pub fn of(view: &View, watched: bool) -> Self {
+        let rejection = view.rejection();
+        Self {
+            path: view.scope().root().into(),
+            revision: view.revision().map(Into::into),
+            rejected_revision: rejection.map(|rejection| rejection.commit.clone()),
+            diagnostics: rejection.map(|rejection| rejection.errors.clone()).unwrap_or_default(),
+            followed: view.followed.as_ref().map(|followed| followed.name.clone()),
+            pinned: view.followed.as_ref().is_some_and(|followed| followed.is_pinned),
+            branch: view.branch().map(Into::into),
+            trusted: view.trusted,
+            watched,
+        }
+    }
+}
+
 pub struct ScopeStatus {
     pub scope: Scope,
     /// Absent for the home folder.
@@ -48,23 +65,14 @@ pub fn of(
 ) -> Result<Vec<ScopeStatus>> {
     let status = |view: Result<View>| {
         let view = view?;
-        let rejection = view.rejection();
+        
         let (scope, watched) = (view.scope().clone(), is_watched(view.scope()));
         // With a daemon, the revision is the one that it has applied; without, the one just read.
         let applied =
             if watched { history::applied_revision(&workspace.store, &scope)? } else { None };
-        let project = scope.is_project().then(|| ProjectStatus {
-            path: scope.root().into(),
-            revision: applied.unwrap_or(view.revision().map(Into::into)),
-            rejected_revision: rejection.map(|rejection| rejection.commit.clone()),
-            diagnostics: rejection.map(|rejection| rejection.errors.clone()).unwrap_or_default(),
-            followed: view.followed.as_ref().map(|followed| followed.name.clone()),
-            pinned: view.followed.as_ref().is_some_and(|followed| followed.is_pinned),
-            branch: view.branch().map(Into::into),
-            trusted: view.trusted,
-            watched,
-        });
-        let warnings = view.desired.diagnostics().iter().filter(|found| !found.is_error()).count();
+                let project = scope.is_project().then(|| ProjectStatus::of(&view, watched));
+        let project = project.map(|found| ProjectStatus { revision: applied.unwrap_or(found.revision), ..found });
+let warnings = view.desired.diagnostics().iter().filter(|found| !found.is_error()).count();
         Ok(ScopeStatus { resources: resources(workspace, &view)?, scope, project, warnings })
     };
     workspace.views(Want::everything).map(status).collect()
@@ -74,26 +82,8 @@ fn resources(workspace: &Workspace<'_>, view: &View) -> Result<Vec<Resource>> {
     let scope = view.scope();
     let pass =
         Pass::plan_unless(workspace.ctx, &workspace.store, view, RelPath::EVERYTHING, false)?;
-    let gone = (!scope.is_present() && view.followed.is_none())
-        .then(|| "the folder is not there, or no longer has .dork or .agents".to_owned());
-    let faults = gone
-        .into_iter()
-        .chain(view.git_fault.clone())
-        .chain(view.desired.unreadable().map(|(_, fault)| fault.summary()));
-    let mut resources: Vec<_> = faults
-        .map(|reason| {
-            Resource::new(
-                Kind::Project,
-                scope.name(),
-                scope.root().into(),
-                State::Invalid,
-                Some(reason),
-            )
-        })
-        .collect();
-
-    resources.extend(of_git(view));
-    let petitions = if scope.is_project() {
+        let mut resources = of_scope(view);
+let petitions = if scope.is_project() {
         Vec::new()
     } else {
         petitions::all(workspace.ctx, &workspace.store)?
@@ -149,6 +139,15 @@ fn resources(workspace: &Workspace<'_>, view: &View) -> Result<Vec<Resource>> {
         |plan| plan.iter().flat_map(crate::harness::Plan::resources).collect(),
     ));
     Ok(resources)
+}
+
+/// What is wrong with a scope as a whole, or holds it back.
+pub fn of_scope(view: &View) -> Vec<Resource> {
+    let scope = view.scope();
+    let gone = (!scope.is_present() && view.followed.is_none()).then(|| "the folder is not there, or no longer has .dork or .agents".to_owned());
+    let faults = gone.into_iter().chain(view.git_fault.clone()).chain(view.desired.unreadable().map(|(_, fault)| fault.summary()));
+    let faults = faults.map(|reason| Resource::new(Kind::Project, scope.name(), scope.root().into(), State::Invalid, Some(reason)));
+    faults.chain(of_git(view)).collect()
 }
 
 /// What keeps a project from being at the tip of its ref, or from following its working tree.

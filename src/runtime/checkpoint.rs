@@ -17,6 +17,8 @@ use crate::policy::{Identity, petitions};
 use crate::settings::Environment;
 use crate::source::files;
 use crate::spec::config::TrustStop;
+use super::Question;
+use crate::policy::standing::{self, Deed};
 use crate::store::Store;
 
 /// The CLIs run a call whose hook takes longer than this, so the hook gives up well before.
@@ -137,7 +139,13 @@ impl Checkpoint {
         {
             return Ok(true);
         }
-        let is_allowed = self.attended && host.allows(action, why);
+        // What the guard asks about is asked every time.
+        let agent = self.who.agent.as_ref().filter(|_| self.attended && why.is_none());
+        let deed = agent.map(|agent| Deed::new(&self.ctx, agent, &self.agents_folder, &action.in_full()));
+        if deed.as_ref().map_or(Ok(false), |deed| standing::covers(&self.ctx, &self.store, &self.who, deed))? {
+            return Ok(true);
+        }
+        let is_allowed = self.attended && host.allows(&Question { action, why, deed });
         if self.attended {
             self.audit(
                 if is_allowed { Kind::Approval } else { Kind::Denial },

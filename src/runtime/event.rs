@@ -7,13 +7,17 @@ use serde_json::Value;
 
 use crate::text;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(tag = "type", rename_all = "camelCase")]
 pub enum Event {
     Started {
         session: String,
         model: Option<String>,
     },
+        /// The person's message, in a chat.
+    Said {
+ text: String,
+ },
     /// A piece of the `Text` that follows. Only chats get these.
     Delta {
         text: String,
@@ -45,7 +49,8 @@ impl Event {
     pub(super) fn hide(&mut self, secrets: &crate::secret::Known) {
         match self {
             Self::Text { text }
-            | Self::Delta { text }
+ | Self::Said { text }
+ | Self::Delta { text }
             | Self::Finished { failure: Some(Failure { message: text, .. }) } => {
                 *text = secrets.hide_values(text)
             }
@@ -59,7 +64,7 @@ impl Event {
 }
 
 /// A use of a tool, under Claude Code's name for the tool.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Action {
     pub tool: String,
     /// The command, file or address.
@@ -101,7 +106,7 @@ impl fmt::Display for Action {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Usage {
     /// Cached ones included.
@@ -131,14 +136,14 @@ impl Usage {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Failure {
     pub cause: Cause,
     pub message: String,
 }
 
 /// Whether trying again could help.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Cause {
     Login,

@@ -13,19 +13,20 @@ pub mod process;
 pub mod prompt;
 mod session;
 pub mod traits;
+pub mod transcript;
 
 use std::path::PathBuf;
 
 pub use access::Access;
 use anyhow::{Context as _, Result, ensure};
 use serde::{Deserialize, Serialize};
-pub use session::{Details, Ending, Host, Session, Setup};
+pub use session::{Details, Ending, Host, Question, Session, Setup};
 
 use crate::context::Context;
 use crate::spec::agent::{Effort, RuntimeId};
 
 /// Which CLI, model and account to use.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Engine {
     pub runtime: RuntimeId,
     pub model: Option<String>,

@@ -111,7 +111,13 @@ impl Persona {
         }
     }
 
-    pub fn identity(&self, place: String) -> crate::policy::Identity {
+        /// SOUL.md, or where there is none, the older `persona` key.
+    pub fn soul_or_legacy(&self) -> &str {
+        let legacy = self.agent.as_ref().filter(|agent| agent.persona_enabled).and_then(|agent| agent.persona.as_deref());
+        self.soul.as_deref().or(legacy).unwrap_or_default()
+    }
+
+pub fn identity(&self, place: String) -> crate::policy::Identity {
         crate::policy::Identity {
             agent: name(self.agent.as_ref(), &self.folder),
             place,
@@ -192,9 +198,9 @@ impl Persona {
     }
 }
 
-/// An account that is not listed is an error, since falling back would bill another one.
-fn account_folder(claude: &ClaudeCode, wanted: &str) -> Result<PathBuf> {
-    let mut ids: Vec<String> = Vec::new();
+/// The id of each listed account, in their order.
+pub fn account_ids(claude: &ClaudeCode) -> Vec<String> {
+let mut ids: Vec<String> = Vec::new();
     for account in &claude.accounts {
         let folder = account.path.file_name().map(|name| name.to_string_lossy().into_owned());
         let derived = [account.label.clone(), folder]
@@ -209,8 +215,12 @@ fn account_folder(claude: &ClaudeCode, wanted: &str) -> Result<PathBuf> {
             .find(|id| !ids.contains(id) && id != "default");
         ids.extend(free);
     }
-    let found =
-        ids.iter().position(|id| id == wanted).map(|index| claude.accounts[index].path.clone());
+        ids
+}
+
+/// An account that is not listed is an error, since falling back would bill another one.
+fn account_folder(claude: &ClaudeCode, wanted: &str) -> Result<PathBuf> {
+    let found = account_ids(claude).iter().position(|id| id == wanted).map(|index| claude.accounts[index].path.clone());
     found.with_context(|| {
         format!("there is no Claude account `{wanted}`; add it to runtimes.claudeCode.accounts")
     })

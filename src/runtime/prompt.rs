@@ -19,7 +19,7 @@ static TAG: LazyLock<Regex> = LazyLock::new(|| {
 
 const UNATTENDED: &str = "dorkos started this run, and nobody is watching it. A question gets no answer, and an action that needs \
     approval is refused: do what you can without it, and end by saying what you did and what is left.";
-const ATTENDED: &str = "You are talking with the person in a terminal, through dorkos.";
+const ATTENDED: &str = "You are talking with the person, through dorkos.";
 const TOOLS: &str = "The `dorkos` MCP server lets you keep a note for later conversations, list tasks, and propose one for the person to approve.";
 
 /// Wraps text in a tag that the text cannot close. Empty text gives no block.
@@ -95,11 +95,8 @@ pub fn system_prompt(
 /// The traits, as agent.json has them now, and the instructions.
 fn personality(persona: &Persona) -> String {
     let agent = persona.agent.as_ref();
-    let legacy =
-        agent.filter(|agent| agent.persona_enabled).and_then(|agent| agent.persona.as_deref());
-    let (prose, has_summary) =
-        traits::prose_of(persona.soul.as_deref().or(legacy).unwrap_or_default());
-    let traits = agent.and_then(|agent| agent.traits.clone()).unwrap_or_default();
+        let (prose, has_summary) = traits::prose_of(persona.soul_or_legacy());
+let traits = agent.and_then(|agent| agent.traits.clone()).unwrap_or_default();
     if has_summary || traits != Traits::default() {
         format!("{}\n{prose}", traits::summary(&traits))
     } else {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::Write;
+
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -14,6 +14,7 @@ use super::checkpoint::Checkpoint;
 use super::event::{Action, Event, Failure, Usage};
 use super::process::{Process, Read};
 use super::{Access, Engine, acp, claude, codex, environment, opencode};
+use super::transcript;
 use crate::context::Context;
 use crate::policy::RUN_TOKEN;
 use crate::secret;
@@ -51,7 +52,7 @@ pub struct Setup {
 }
 
 /// What a turn used and produced.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Details {
     pub runtime: Option<RuntimeId>,
@@ -83,13 +84,21 @@ pub enum Ending<Stop> {
     Stopped(Stop),
 }
 
+/// An action that needs the person's yes.
+pub struct Question<'a> {
+    pub action: &'a Action,
+    /// The guard's reason, if it is the guard that asks.
+    pub why: Option<&'a str>,
+    /// Set if a standing permission could cover it.
+    pub deed: Option<crate::policy::standing::Deed>,
+}
+
 /// Whoever started a turn.
 pub trait Host {
     type Stop;
 
     fn observe(&mut self, event: &Event);
-    /// `why` is the guard's reason for asking.
-    fn allows(&mut self, action: &Action, why: Option<&str>) -> bool;
+    fn allows(&mut self, question: &Question<'_>) -> bool;
     fn should_stop(&mut self, so_far: &Details) -> Option<Self::Stop>;
 }
 
@@ -118,7 +127,7 @@ pub struct Session {
     protocol: Box<dyn Protocol>,
     checkpoint: Checkpoint,
     secrets: secret::Known,
-    transcript: File,
+    transcript: transcript::Writer,
     records: PathBuf,
     /// What the conversation stands at.
     details: Details,
@@ -201,10 +210,7 @@ impl Session {
             prompt_digest: Some(Digest::of(&setup.system_prompt)),
             ..Details::default()
         };
-        let transcript = File::options()
-            .create(true)
-            .append(true)
-            .open(setup.transcript.join("events.jsonl"))?;
+        let transcript = transcript::Writer::open(&setup.transcript)?;
         Ok(Self {
             process: Process::spawn(command, &setup.token)?,
             protocol,
@@ -327,7 +333,7 @@ impl Session {
             }
             _ => {}
         }
-        Ok(self.transcript.write_all(format!("{}\n", serde_json::json!(event)).as_bytes())?)
+        self.transcript.add(event)
     }
 }
 

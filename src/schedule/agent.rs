@@ -11,9 +11,9 @@ use anyhow::{Result, anyhow};
 use super::runs::{self, Outcome, Status};
 use super::{Job, commits};
 use crate::policy::startup;
-use crate::runtime::event::{Action, Event, Usage};
+use crate::runtime::event::{Event, Usage};
 use crate::runtime::process::{Process, Read};
-use crate::runtime::{self, Access, Details, Ending, Host, Session, Setup, prompt};
+use crate::runtime::{self, Access, Details, Ending, Host, Question, Session, Setup, prompt};
 use crate::store::Store;
 
 /// How much of the end of a command's output is kept for whoever must mend it.
@@ -196,7 +196,7 @@ impl Host for Unattended<'_, '_> {
         (self.0.job.owner.observe)(event);
     }
 
-    fn allows(&mut self, _: &Action, _: Option<&str>) -> bool {
+    fn allows(&mut self, _: &Question<'_>) -> bool {
         false
     }
 

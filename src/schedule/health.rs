@@ -16,7 +16,7 @@ use crate::source::Scope;
 use crate::store::Store;
 
 const FAILURES_BEFORE_PAUSE: u32 = 3;
-const BY_PERSON: &str = "it was paused with `task pause`";
+pub(super) const BY_PERSON: &str = "it was paused with `task pause`";
 
 /// Why each paused task of a scope is paused, by its file.
 pub(super) fn pauses(store: &Store, scope: &Scope) -> Result<HashMap<String, String>> {
@@ -43,10 +43,14 @@ pub fn resume(ctx: &Context, store: &Store, actor: Actor, task: &Task) -> Result
     audit::append_for(ctx, store, actor, Kind::Setting, &format!("task {}", task.name()), "resumed")
 }
 
+pub fn is_paused(store: &Store, task: &Task) -> Result<bool> {
+    Ok(pauses(store, &task.scope)?.contains_key(task.file.as_str()))
+}
+
 /// A pause holds against agents, while the person may try the task to see whether it is mended.
 pub(super) fn check_may_run(store: &Store, actor: Actor, task: &Task) -> Result<()> {
-    if pauses(store, &task.scope)?.contains_key(task.file.as_str()) {
-        actor.require(Operation::ResumeTask)?;
+    if is_paused(store, task)? {
+ actor.require(Operation::ResumeTask)?;
     }
     Ok(())
 }

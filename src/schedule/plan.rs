@@ -182,6 +182,7 @@ impl Entry {
             reason,
             undecided: false,
             is_elsewhere: false,
+ is_failing: false,
             runtime: None,
             is_full: false,
             dials: None,
@@ -252,7 +253,7 @@ impl Entry {
                 .map_or(since, |slot| slot.max(since));
             Some((Armed { cadence: spec.cadence()?, catch_up: spec.catch_up }, after))
         });
-        Ok(Arming { id, armed })
+        Ok(Arming { id, armed, task: self.wanted.as_ref().map(|_| self.task.clone()) })
     }
 }
 

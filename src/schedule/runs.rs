@@ -47,10 +47,11 @@ impl RunId {
     }
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Run {
-    pub id: RunId,
+#[schemars(with = "String")]
+ pub id: RunId,
     pub task: String,
     /// The project's folder, or the home folder.
     pub project: String,
@@ -59,9 +60,12 @@ pub struct Run {
     pub status: Status,
     pub reason: Option<String>,
     pub trigger: Trigger,
-    pub scheduled_for: Option<Timestamp>,
-    pub started_at: Option<Timestamp>,
-    pub finished_at: Option<Timestamp>,
+    #[schemars(with = "Option<String>")]
+ pub scheduled_for: Option<Timestamp>,
+    #[schemars(with = "Option<String>")]
+ pub started_at: Option<Timestamp>,
+    #[schemars(with = "Option<String>")]
+ pub finished_at: Option<Timestamp>,
     /// The commit that its project was at.
     pub revision: Option<String>,
     /// The commits that started it, a line each.
@@ -178,6 +182,19 @@ pub fn list(
     )
 }
 
+/// A task's queued or running run, else its newest.
+pub fn latest(store: &Store, task: TaskId) -> Result<Option<Run>> {
+    let open = "SELECT id FROM runs WHERE task = ?1 AND status IN ('queued', 'running')";
+    let sql = format!("{SELECT} WHERE runs.id = coalesce(({open}), (SELECT max(id) FROM runs WHERE task = ?1))");
+    store.row(&sql, [task.0], Run::read)
+}
+
+/// What the runs that have ended since then are known to have cost, in US dollars.
+pub fn cost_since(store: &Store, since: Timestamp) -> Result<f64> {
+    let sql = "SELECT total(details ->> 'costUsd') FROM runs INDEXED BY runs_by_cost WHERE finished_at >= ? AND details ->> 'costUsd' IS NOT NULL";
+    Ok(store.row(sql, [Millis(since)], |row| row.get(0))?.unwrap_or_default())
+}
+
 /// The oldest queued run, among flow's ticks or among all others.
 pub fn next_queued(store: &Store, flow: bool) -> Result<Option<Run>> {
     let sql = if flow {
@@ -242,6 +259,13 @@ pub fn finish(store: &Store, id: RunId, outcome: &Outcome, now: Timestamp) -> Re
     store
         .change(sql, params![outcome.status.as_str(), outcome.reason, details, Millis(now), id.0])
         .map(drop)
+}
+
+pub fn stop(ctx: &Context, store: &Store, run: &Run) -> Result<()> {
+    if run.finished_at.is_some() {
+        crate::diagnostic::refuse!("nothing to cancel: run {} of {} has already ended, {}", run.id, run.task, run.status);
+    }
+    cancel(store, run.id, ctx.now())
 }
 
 /// Ends a queued run at once, and asks the owner of a running one to end it.

@@ -26,7 +26,7 @@ use crate::store::Store;
 
 /// A task's row in the database.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct TaskId(pub(super) i64);
+pub struct TaskId(pub i64);
 
 /// The files that decide where tasks stand.
 pub fn wants(kind: FileKind) -> Want {
@@ -54,6 +54,8 @@ pub struct Task {
     pub undecided: bool,
     /// Whether its `runs-on` is not among this machine's labels.
     pub is_elsewhere: bool,
+        /// Whether it was paused for failing.
+    pub is_failing: bool,
     /// What it would run on, if that is known.
     pub runtime: Option<RuntimeId>,
     /// Whether the person has granted this version the never-ask level that it asks for.
@@ -251,6 +253,7 @@ impl<'a> Judge<'a> {
             obstacle: None,
             undecided: false,
             is_elsewhere: false,
+ is_failing: false,
             runtime: None,
             is_full: false,
             dials: None,
@@ -303,6 +306,7 @@ impl<'a> Judge<'a> {
         task.is_full = spec.asks_for_full()
             && approval::has_full_grant(self.ctx, self.store, &task.path(), &spec.digest)?;
         task.obstacle = hold.as_ref().map(|(_, reason)| reason.clone());
+                task.is_failing = self.pauses.get(path.as_str()).is_some_and(|why| why != super::health::BY_PERSON);
         let pause = self
             .pauses
             .get(path.as_str())

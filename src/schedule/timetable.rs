@@ -26,6 +26,8 @@ pub(super) struct Armed {
 pub struct Arming {
     pub(super) id: TaskId,
     pub(super) armed: Option<(Armed, Timestamp)>,
+ /// As it now stands, unless it is forgotten.
+ pub task: Option<super::Task>,
 }
 
 impl Arming {
@@ -41,7 +43,7 @@ pub struct Timetable {
 }
 
 impl Timetable {
-    pub fn set(&mut self, Arming { id, armed }: Arming) {
+    pub fn set(&mut self, Arming { id, armed, .. }: Arming) {
         self.remove(id);
         if let Some((armed, after)) = armed
             && let Some(next) = armed.cadence.next_after(after)
@@ -65,7 +67,17 @@ impl Timetable {
         self.tasks.is_empty()
     }
 
-    pub fn next_due(&self) -> Option<Timestamp> {
+        /// The first `count` slots to come, of any task.
+    pub fn coming(&self, count: usize) -> Vec<(Timestamp, TaskId)> {
+        let (mut next, mut slots) = (self.order.iter().take(count).copied().collect::<BTreeSet<_>>(), Vec::new());
+        while slots.len() < count && let Some((slot, id)) = next.pop_first() {
+            slots.push((slot, id));
+            next.extend(self.tasks[&id].0.cadence.next_after(slot).map(|after| (after, id)));
+        }
+        slots
+    }
+
+pub fn next_due(&self) -> Option<Timestamp> {
         self.order.first().map(|(next, _)| *next)
     }
 

@@ -4,7 +4,8 @@ use anyhow::Result;
 use serde_json::Value;
 
 use crate::context::Home;
-use crate::diagnostic::{Invalid, refuse};
+use crate::diagnostic::{Invalid, Stale, refuse};
+use crate::text::Digest;
 use crate::source::files::{self, Mode};
 use crate::source::json_edit::JsonFile;
 use crate::source::state_folder;
@@ -19,7 +20,7 @@ pub const EMPTY_FILE: &str =
 pub struct Key<'a> {
     pub parts: Vec<&'a str>,
     pub pointer: String,
-    described: &'static Value,
+    pub described: &'static Value,
 }
 
 impl<'a> Key<'a> {
@@ -76,12 +77,18 @@ pub fn set_up_home(home: &Home) -> Result<()> {
     files::create(&home.config_file(), Mode::Private, EMPTY_FILE).map(drop)
 }
 
+/// What an edit of config.json as it now stands says that it has seen.
+pub fn version(home: &Home) -> Result<Digest> {
+    Ok(Digest::of(files::read_text(&home.config_file())?.as_deref().unwrap_or(EMPTY_FILE)))
+}
+
 /// Applies `change` to config.json and saves the result if it loads. Returns whether it changed.
-pub fn change(home: &Home, change: impl FnOnce(&mut JsonFile) -> Result<()>) -> Result<bool> {
+pub fn change(home: &Home, seen: Option<&Digest>, change: impl FnOnce(&mut JsonFile) -> Result<()>) -> Result<bool> {
     set_up_home(home)?;
     let path = home.config_file();
     files::update_text(&path, Mode::Private, |before| {
         let before = before.unwrap_or(EMPTY_FILE);
+ Stale::check(&path, before, seen)?;
         let mut file = JsonFile::parse(before)
             .map_err(|_| Invalid(super::check(&path, before).diagnostics))?;
         change(&mut file)?;

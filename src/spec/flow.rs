@@ -17,7 +17,7 @@ static DEFAULTS: LazyLock<Value> = LazyLock::new(|| serde_json::json!(FlowConfig
 const UNUSED: &[&str] = &[
     "/connection/workspace",
     "/connection/transport",
-    "/ingestion/producer",
+    
     "/involvement/nudge",
     "/recovery/staleAfter",
     "/review",
@@ -30,9 +30,19 @@ const UNUSED: &[&str] = &[
 
 /// Gives the tracker's token. No agent is ever handed it.
 pub const TOKEN_VARIABLE: &str = "FLOW_TRACKER_TOKEN";
+pub const WEBHOOK_VARIABLE: &str = "FLOW_WEBHOOK_SECRET";
 
 impl FlowConfig {
-    /// The tracker's token, where `variable` reads the environment.
+        /// Whether a webhook wakes the loops.
+    pub fn is_pushed_to(&self) -> bool {
+        self.ingestion.producer == Producer::Webhook && self.autonomy.seat == Seat::Daemon && self.tracker != TrackerKind::Files
+    }
+
+    pub fn webhook_secret<'a>(&'a self, variable: impl Fn(&str) -> Option<&'a str>) -> Option<&'a str> {
+        self.secrets.webhook_secret.as_deref().or(variable(WEBHOOK_VARIABLE))
+    }
+
+/// The tracker's token, where `variable` reads the environment.
     pub fn token<'a>(&'a self, variable: impl Fn(&str) -> Option<&'a str>) -> Option<&'a str> {
         let usual: &[_] = match self.tracker {
             TrackerKind::Files => &[],
@@ -157,7 +167,10 @@ ci: Ci,
         /// The tracker's token, unless FLOW_TRACKER_TOKEN gives it.
         tracker_token: Option<String>,
         /// The agent's account, where `identity.agent` is `auto`.
-        tracker_account: Option<String>,
+            tracker_account: Option<String>,
+        /// What the tracker signs its webhook with, if not with FLOW_WEBHOOK_SECRET.
+        #[schemars(length(min = 1))]
+        webhook_secret: Option<String>,
     }
 
     Decomposition {
@@ -413,6 +426,8 @@ impl FlowConfig {
     /// The dials that change nothing as the others stand, by JSON pointer, each with the reason.
     pub fn idle_dials(&self) -> Vec<(String, &'static str)> {
         let fixed = [
+            ("/ingestion/producer", !self.is_pushed_to(), "a webhook wakes the loops of GitHub or Linear, where `autonomy.seat` is `daemon`"),
+            ("/secrets/webhookSecret", self.ingestion.producer == Producer::Poll, "set `ingestion.producer` to `webhook`"),
             (
                 "/ci/command",
                 self.tracker == TrackerKind::Github,
@@ -474,15 +489,16 @@ fn read_dials(doc: &mut Document<'_>, body: &str) -> Option<Layer> {
         doc.warning(At::Key(&stray.pointer), "unknown-key", format!("unknown key `{}`", stray.key))
             .help("remove it: nothing reads it");
     }
-    if config.secrets.tracker_token.is_some() && !doc.path().ends_with("config.local.json") {
-        doc.error(
-            At::Key("/secrets/trackerToken"),
-            "secret-in-file",
-            "this file is committed, and so every agent gets a copy of the token",
-        )
-        .help(format!("put it in config.local.json, or set {TOKEN_VARIABLE}"));
+        let secrets = [
+        ("/secrets/trackerToken", &config.secrets.tracker_token, TOKEN_VARIABLE),
+        ("/secrets/webhookSecret", &config.secrets.webhook_secret, WEBHOOK_VARIABLE),
+    ];
+    let (has_secret, is_local) = (secrets.iter().any(|(_, secret, _)| secret.is_some()), doc.path().ends_with("config.local.json"));
+    for (pointer, _, variable) in secrets.into_iter().filter(|(_, secret, _)| secret.is_some() && !is_local) {
+        doc.error(At::Key(pointer), "secret-in-file", "this file is committed, and so every agent gets a copy of the secret")
+            .help(format!("put it in config.local.json, or set {variable}"));
     }
-    if config.gates.review.on_conflict == OnConflict::NeverResolve {
+if config.gates.review.on_conflict == OnConflict::NeverResolve {
         let message = "`never-resolve` does just what `always-bounce` does";
         doc.warning(At::Value("/gates/review/onConflict"), "no-effect", message)
             .help("either parks the item at any conflict");
@@ -492,8 +508,8 @@ fn read_dials(doc: &mut Document<'_>, body: &str) -> Option<Layer> {
         let message = format!("`{}` has no effect", dotted(&pointer));
         let warning = Diagnostic::new(Severity::Warning, doc.path(), "no-effect", message);
         let mut warning = warning.at(doc.text(), doc.span(&At::Key(&pointer)));
-        // The line may also hold the token.
-        warning.excerpt.take_if(|_| config.secrets.tracker_token.is_some());
+        // The line may also hold a secret.
+ warning.excerpt.take_if(|_| has_secret);
         (pointer, warning)
     });
     Some(Layer {

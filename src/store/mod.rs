@@ -23,6 +23,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/002_authority.sql"),
     include_str!("migrations/003_revisions.sql"),
     include_str!("migrations/004_flow.sql"),
+    include_str!("migrations/005_console.sql"),
 ];
 
 /// One connection. Each thread opens its own.

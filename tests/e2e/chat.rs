@@ -9,8 +9,8 @@ use std::sync::{Arc, Mutex};
 use dorkos::agent::{Found, chat};
 use dorkos::context::{Clock, Context, Home};
 use dorkos::policy::Actor;
-use dorkos::runtime::event::{Action, Event};
-use dorkos::runtime::{Access, Engine, Host, Session, Setup};
+use dorkos::runtime::event::{Event};
+use dorkos::runtime::{Access, Engine, Host, Question, Session, Setup};
 use dorkos::settings::{Environment, Inputs, Settings};
 use dorkos::spec::agent::RuntimeId;
 use dorkos::spec::config::TrustStop;
@@ -205,7 +205,7 @@ impl Host for Listener {
         }
     }
 
-    fn allows(&mut self, _: &Action, _: Option<&str>) -> bool {
+    fn allows(&mut self, _: &Question<'_>) -> bool {
         false
     }
 

@@ -210,7 +210,7 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
         }
         Command::Approve { id } => {
             let (id, desk) = with_item(&id)?;
-            let commit = hand::approve(&desk, actor, &id)?;
+            let commit = hand::approve(&desk, actor, &id, None)?;
             let told = json!({ "id": id, "commit": commit });
             if commit.is_none() && !hand::is_parked_by_hand(&desk, &id)? {
                 out.answer(&told, |out| out.line(format_args!("Approved the plan of {id}. It goes on at the next tick; `dorkos flow tick` runs one now.")));

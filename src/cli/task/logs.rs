@@ -1,6 +1,6 @@
 //! `task logs`.
 
-use std::io::{BufRead, BufReader};
+
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::cli::output::Output;
 use crate::cli::transcript::Transcript;
 use crate::reconcile::Workspace;
-use crate::runtime::event::Event;
+
 use crate::schedule::{self, runs};
 
 pub(super) fn logs(
@@ -18,19 +18,15 @@ pub(super) fn logs(
     mut run: runs::Run,
     follow: bool,
 ) -> Result<()> {
-    let path = workspace.ctx.home.root().join(run.id.folder()).join("events.jsonl");
-    let (mut reader, mut line, mut events, mut transcript) =
-        (None, String::new(), Vec::new(), Transcript::default());
+        let folder = workspace.ctx.home.root().join(run.id.folder());
+    let (mut read, mut events, mut transcript) = (0, Vec::new(), Transcript::default());
     loop {
-        reader = reader.or_else(|| std::fs::File::open(&path).ok().map(BufReader::new));
-        // A line that is still being written stays in `line` for the next round.
-        while reader.as_mut().map_or(Ok(0), |reader| reader.read_line(&mut line))? > 0
-            && line.ends_with('\n')
-        {
-            let event: Event = serde_json::from_str(&std::mem::take(&mut line))?;
+        let new;
+        (new, read) = crate::runtime::transcript::read_from(&folder, read)?;
+        for event in new {
             if out.is_json() { events.push(event) } else { transcript.show(out, &event) }
         }
-        if !follow || run.finished_at.is_some() {
+if !follow || run.finished_at.is_some() {
             break;
         }
         std::thread::sleep(Duration::from_millis(100));

@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use anyhow::{Context as _, Result, bail};
 use clap::Subcommand;
 use jiff::Timestamp;
-use serde::Serialize;
+
 
 use super::output::{self, BAD, DIM, GOOD, Output, PLAIN, WAITING, cell, plain};
 use super::transcript::Transcript;
@@ -19,7 +19,7 @@ use crate::diagnostic::refuse;
 use crate::reconcile::{self, Workspace};
 use crate::report::State;
 use crate::schedule::runs::{self, Run, Status};
-use crate::schedule::{self, Owner, Started, Task};
+use crate::schedule::{self, Listed, Owner, Started, Task};
 use crate::spec::item::parse_time;
 use crate::text::one_line;
 
@@ -75,43 +75,6 @@ pub(super) enum Command {
         #[arg(long, value_name = "N", default_value_t = 50)]
         limit: u32,
     },
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Listed<'a> {
-    name: &'a str,
-    full_name: String,
-    path: std::path::PathBuf,
-    state: State,
-    reason: Option<&'a str>,
-    cron: Option<&'a str>,
-    timezone: Option<&'a str>,
-    next_run: Option<Timestamp>,
-    schedule: String,
-    runtime: Option<crate::spec::agent::RuntimeId>,
-    digest: Option<&'a crate::text::Digest>,
-}
-
-impl<'a> Listed<'a> {
-    fn of(task: &'a Task, now: Timestamp) -> Self {
-        Self {
-            name: task.name(),
-            full_name: task.full_name(),
-            path: task.path(),
-            state: task.state,
-            reason: task.reason.as_deref(),
-            cron: task.cron(),
-            timezone: task.timezone(),
-            next_run: task
-                .cadence()
-                .filter(|_| task.state == State::Active)
-                .and_then(|cadence| cadence.next_after(now)),
-            schedule: task.schedule_in_words(),
-            runtime: task.runtime,
-            digest: task.spec.as_ref().map(|spec| &spec.digest),
-        }
-    }
 }
 
 pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Result<Exit> {
@@ -176,11 +139,11 @@ fn list(session: &Session, out: &mut Output, workspace: &Workspace<'_>) -> Resul
             return out.line("There are no tasks yet. Give a skill a `cron:` line to make one.");
         }
         let mut uses = HashMap::new();
-        listed.iter().for_each(|task| *uses.entry(task.name).or_insert(0) += 1);
-        let row = |(task, listed): (&Task, &Listed<'_>)| {
-            let name = if uses[listed.name] > 1 { &listed.full_name } else { listed.name };
+        listed.iter().for_each(|task| *uses.entry(&task.name).or_insert(0) += 1);
+        let row = |(task, listed): (&Task, &Listed)| {
+            let name = if uses[&listed.name] > 1 { &listed.full_name } else { &listed.name };
             let next = listed.next_run.map(output::local_time).unwrap_or_default();
-            vec![plain(name), output::state(task.state), plain(&listed.schedule), plain(next), plain(listed.reason.unwrap_or_default())]
+            vec![plain(name), output::state(task.state), plain(&listed.schedule), plain(next), plain(listed.reason.as_deref().unwrap_or_default())]
         };
         out.table(&["NAME", "STATE", "SCHEDULE", "NEXT RUN", "REASON"], tasks.iter().zip(&listed).map(row));
         if tasks.iter().any(|task| task.state == State::Active && !session.is_watched(&task.scope)) {
@@ -264,16 +227,8 @@ fn latest_run(workspace: &Workspace<'_>, name: &str) -> Result<Run> {
 
 fn cancel(out: &mut Output, workspace: &Workspace<'_>, name: &str) -> Result<()> {
     let mut run = latest_run(workspace, name)?;
-    if run.finished_at.is_some() {
-        refuse!(
-            "nothing to cancel: run {} of {} has already ended, {}",
-            run.id,
-            run.task,
-            run.status
-        );
-    }
-    runs::cancel(&workspace.store, run.id, workspace.ctx.now())?;
-    // Its owner needs a few seconds at most to end every process.
+        runs::stop(workspace.ctx, &workspace.store, &run)?;
+// Its owner needs a few seconds at most to end every process.
     for _ in 0..400 {
         run = runs::get(&workspace.store, run.id)?.context("the run's record is gone")?;
         if run.finished_at.is_some() {

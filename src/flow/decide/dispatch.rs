@@ -83,7 +83,7 @@ impl WorkItem {
 
     /// The stage that its label names.
     pub fn stage(&self) -> Option<Stage> {
-        self.labels.iter().find_map(|label| label.strip_prefix("stage/")?.parse().ok())
+        Stage::among(&self.labels)
     }
 
     /// Whether triage may take it up. A stranger's item needs a label, which only the team can give.

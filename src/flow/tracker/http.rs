@@ -7,7 +7,6 @@ use jiff::{SignedDuration, Timestamp};
 use rusqlite::params;
 use serde_json::Value;
 use ureq::http::{HeaderMap, Method, Request};
-use ureq::tls::{RootCerts, TlsConfig};
 
 use crate::context::Context;
 use crate::flow::clock;
@@ -74,17 +73,9 @@ impl<'a> Client<'a> {
         service: &'static Service,
         authorization: String,
     ) -> Self {
-        // It fails only if it has been done before.
-        #[expect(deprecated, reason = "its successor adds minutes of C to every build")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let config = ureq::Agent::config_builder()
-            .http_status_as_error(false)
-            .timeout_global(Some(Duration::from_secs(30)))
-            // A renamed repository answers with a redirect.
-            .redirect_auth_headers(ureq::config::RedirectAuthHeaders::SameHost)
-            .user_agent(concat!("dorkos/", env!("CARGO_PKG_VERSION")))
-            .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build());
-        let url = ctx.env().get(URL_VARIABLE).unwrap_or(service.url).trim_end_matches('/').into();
+                // A renamed repository answers with a redirect.
+        let config = crate::web::client().redirect_auth_headers(ureq::config::RedirectAuthHeaders::SameHost);
+let url = ctx.env().get(URL_VARIABLE).unwrap_or(service.url).trim_end_matches('/').into();
         Self { ctx, store, project, service, agent: config.build().into(), url, authorization }
     }
 

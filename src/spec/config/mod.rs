@@ -16,23 +16,14 @@ pub static DEFAULTS: LazyLock<Value> = LazyLock::new(|| serde_json::json!(Config
 
 /// Settings that load and are checked, but that nothing acts on.
 const UNUSED: &[&str] = &[
-    "/server/port",
-    "/server/open",
-    "/server/lanAccess",
-    "/tunnel",
-    "/remoteAccess",
     "/relay",
     "/a2a",
     "/mesh",
     "/memory",
     "/rooms",
     "/welcomeBack",
-    "/notifications",
     "/connectors",
     "/extensions",
-    "/uploads",
-    "/auth",
-    "/approvals",
     "/cloud",
     "/telemetry",
     "/mcp",

@@ -1,0 +1,262 @@
+//! Chats that the daemon holds for a person who is elsewhere, each on a thread of its own for as
+//! long as its agent is at work or warm.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::chat::{self, Chat};
+use crate::context::Context;
+use crate::diagnostic::refuse;
+use crate::policy::standing::{self, Deed};
+use crate::policy::{Actor, Operation, audit};
+use crate::runtime::event::{Action, Event};
+use crate::runtime::{Details, Ending, Host, Question};
+use crate::spec::config::TrustStop;
+use crate::spec::words;
+use crate::store::Store;
+
+words! {
+    /// `standing` also allows it from now on, for as long as a standing permission lasts.
+    Answer { Allow = "allow", Standing = "standing", Deny = "deny" }
+}
+
+/// An action that waits for the person's yes.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct Asked {
+    /// Names this question alone, so that a late answer is not taken for the next one's.
+    pub id: String,
+    pub action: Action,
+    /// The guard's reason, if it is the guard that asks.
+    pub why: Option<String>,
+    #[serde(skip)]
+    pub deed: Option<Deed>,
+}
+
+/// Where a chat stands just now.
+#[derive(Debug, Clone, Default, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Moment {
+    pub is_busy: bool,
+    /// What the agent has written so far of its next text.
+    pub partial: String,
+    pub question: Option<Asked>,
+    /// Why its last turn failed.
+    pub fault: Option<String>,
+}
+
+struct Message {
+    ctx: Context,
+    actor: Actor,
+    text: String,
+}
+
+#[derive(Default)]
+struct Held {
+    moment: Moment,
+    next: Option<Message>,
+    is_allowed: Option<bool>,
+    has_thread: bool,
+    must_stop: bool,
+    must_let_go: bool,
+}
+
+#[derive(Default)]
+struct State {
+    chats: BTreeMap<i64, Held>,
+    turns_ended: u64,
+}
+
+pub struct Chats {
+    state: Mutex<State>,
+    moved: Condvar,
+    /// Called when a turn begins, asks or ends.
+    on_change: Box<dyn Fn() + Send + Sync>,
+}
+
+impl Chats {
+    pub fn new(on_change: impl Fn() + Send + Sync + 'static) -> Arc<Self> {
+        Arc::new(Self { state: Mutex::default(), moved: Condvar::new(), on_change: Box::new(on_change) })
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn with<T>(&self, id: i64, act: impl FnOnce(&mut Held) -> T) -> T {
+        act(self.lock().chats.entry(id).or_default())
+    }
+
+    /// The same, for what others wait for or show.
+    fn change<T>(&self, id: i64, act: impl FnOnce(&mut Held) -> T) -> T {
+        let result = self.with(id, act);
+        self.moved.notify_all();
+        (self.on_change)();
+        result
+    }
+
+    /// Whether it came to hold within `patience`.
+    fn wait_until(&self, id: i64, patience: Duration, holds: impl Fn(&Held) -> bool) -> bool {
+        let waited = self.moved.wait_timeout_while(self.lock(), patience, |state| !holds(state.chats.entry(id).or_default()));
+        !waited.unwrap_or_else(PoisonError::into_inner).1.timed_out()
+    }
+
+    pub fn moment(&self, id: i64) -> Moment {
+        self.lock().chats.get(&id).map(|held| held.moment.clone()).unwrap_or_default()
+    }
+
+    /// The chats that wait for an answer or have stopped on an error.
+    pub fn stuck(&self) -> Vec<(i64, Moment)> {
+        let state = self.lock();
+        let stuck = state.chats.iter().filter(|(_, held)| held.moment.question.is_some() || held.moment.fault.is_some());
+        stuck.map(|(id, held)| (*id, held.moment.clone())).collect()
+    }
+
+    pub fn turns_ended(&self) -> u64 {
+        self.lock().turns_ended
+    }
+
+    /// Starts a turn, and returns at once.
+    pub fn send(self: &Arc<Self>, ctx: &Context, actor: Actor, id: i64, text: String) -> Result<()> {
+        actor.require(Operation::Chat)?;
+        self.change(id, |held| {
+            if held.moment.is_busy {
+                refuse!("the agent is still at work; wait for it, or stop it");
+            }
+            if !held.has_thread {
+                let chats = Arc::clone(self);
+                std::thread::Builder::new().spawn(move || chats.serve(id))?;
+            }
+            let next = Some(Message { ctx: ctx.clone(), actor, text });
+            *held = Held { moment: Moment { is_busy: true, ..Moment::default() }, next, has_thread: true, ..Held::default() };
+            Ok(())
+        })
+    }
+
+    pub fn answer(&self, ctx: &Context, store: &Store, actor: Actor, (id, question): (i64, &str), answer: Answer) -> Result<()> {
+        actor.require(Operation::Decide)?;
+        self.change(id, |held| {
+            let Some(asked) = held.moment.question.as_ref().filter(|asked| asked.id == question) else {
+                refuse!("that question has been answered already");
+            };
+            match (answer, &asked.deed) {
+                (Answer::Standing, Some(deed)) => standing::grant(ctx, store, actor, deed)?,
+                (Answer::Standing, None) => refuse!("what the guard asks about is asked every time"),
+                _ => {}
+            }
+            // The turn audits the answer as the person's.
+            if actor != Actor::Person {
+                audit::append_for(ctx, store, actor, audit::Kind::Run, &format!("chat {id}"), "answered for the person")?;
+            }
+            (held.moment.question, held.is_allowed) = (None, Some(answer != Answer::Deny));
+            Ok(())
+        })
+    }
+
+    /// Ends the turn that is under way, and sets aside the error of the last one.
+    pub fn stop(&self, actor: Actor, id: i64) -> Result<()> {
+        actor.require(Operation::Chat)?;
+        self.change(id, |held| (held.must_stop, held.moment.fault) = (true, None));
+        Ok(())
+    }
+
+    /// An agent is started at its level, so a warm one is let go.
+    pub fn set_trust(&self, ctx: &Context, store: &Store, actor: Actor, id: i64, stop: TrustStop) -> Result<()> {
+        actor.require(Operation::Chat)?;
+        let listed = chat::get(store, id)?;
+        crate::policy::trust::checked(ctx, stop, listed.record.engine.runtime)?;
+        if self.moment(id).is_busy {
+            refuse!("the agent is at work at its present level; stop it first");
+        }
+        self.let_go(id);
+        Chat::resume(ctx, store, actor, listed, Some(stop)).map(drop)
+    }
+
+    fn let_go(&self, id: i64) {
+        self.change(id, |held| (held.must_stop, held.must_let_go) = (true, true));
+        self.wait_until(id, Duration::from_secs(20), |held| !held.has_thread);
+    }
+
+    /// Ends every turn and every warm agent.
+    pub fn close(&self) {
+        let ids: Vec<_> = self.lock().chats.keys().copied().collect();
+        std::thread::scope(|threads| ids.into_iter().for_each(|id| drop(threads.spawn(move || self.let_go(id)))));
+    }
+
+    fn serve(&self, id: i64) {
+        let take = |held: &mut Held| {
+            held.has_thread = held.next.is_some();
+            held.next.take()
+        };
+        while let Some(message) = self.change(id, take) {
+            let conversed = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.converse(id, message)));
+            if let Err(error) = conversed.unwrap_or_else(|_| Err(anyhow::anyhow!("dorkos hit a fault of its own"))) {
+                self.end_turn(id, Some(format!("{error:#}")));
+            }
+        }
+    }
+
+    fn end_turn(&self, id: i64, fault: Option<String>) {
+        self.lock().turns_ended += 1;
+        self.change(id, |held| held.moment = Moment { fault, ..Moment::default() });
+    }
+
+    /// Takes turns until the agent goes cold, or a message comes under other settings.
+    fn converse(&self, id: i64, Message { ctx, actor, mut text }: Message) -> Result<()> {
+        let store = Store::open(&ctx)?;
+        let mut chat = Chat::resume(&ctx, &store, actor, chat::get(&store, id)?, None)?;
+        loop {
+            let ending = chat.send(&text, &mut Turn { chats: self, ctx: &ctx, id })?;
+            self.end_turn(id, if let Ending::Failed(failure) = ending { Some(failure.message) } else { None });
+            let is_called = |held: &Held| held.next.is_some() || held.must_let_go;
+            while chat.is_warm() && !self.wait_until(id, Duration::from_secs(5), is_called) {
+                let _ = chat.rest();
+            }
+            let next = self.with(id, |held| held.next.take_if(|next| next.ctx.config() == ctx.config()));
+            let Some(next) = next else { return Ok(()) };
+            text = next.text;
+        }
+    }
+}
+
+struct Turn<'a> {
+    chats: &'a Chats,
+    ctx: &'a Context,
+    id: i64,
+}
+
+impl Host for Turn<'_> {
+    type Stop = ();
+
+    fn observe(&mut self, event: &Event) {
+        self.chats.with(self.id, |held| match event {
+            Event::Delta { text } => held.moment.partial += text,
+            Event::Text { .. } => held.moment.partial.clear(),
+            _ => {}
+        });
+    }
+
+    fn allows(&mut self, Question { action, why, deed }: &Question<'_>) -> bool {
+        let target = self.ctx.settings.secrets().hide_values(&action.target);
+        let asked = Asked {
+            id: ulid::Ulid::generate().to_string(),
+            action: Action { tool: action.tool.clone(), target },
+            why: why.map(Into::into),
+            deed: deed.clone(),
+        };
+        self.chats.change(self.id, |held| held.moment.question = Some(asked));
+        while !self.chats.wait_until(self.id, Duration::from_hours(1), |held| held.is_allowed.is_some() || held.must_stop) {}
+        self.chats.change(self.id, |held| {
+            held.moment.question = None;
+            held.is_allowed.take().unwrap_or(false)
+        })
+    }
+
+    fn should_stop(&mut self, _: &Details) -> Option<()> {
+        self.chats.with(self.id, |held| held.must_stop).then_some(())
+    }
+}
