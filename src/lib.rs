@@ -38,6 +38,7 @@ pub mod diagnostic;
 pub mod report;
 pub mod secret;
 pub mod settings;
+pub mod signals;
 pub mod source;
 pub mod spec;
 pub mod store;

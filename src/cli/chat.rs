@@ -139,7 +139,7 @@ pub(super) fn run(session: &Session, out: &mut Output, args: ChatArgs) -> Result
         ),
     );
 
-    let (interrupted, (sender, lines)) = (super::stop_flag()?, mpsc::channel());
+    let (interrupted, (sender, lines)) = (crate::signals::stop_flag()?, mpsc::channel());
     std::thread::spawn(move || {
         std::io::stdin().lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
     });

@@ -26,8 +26,6 @@ mod transcript;
 mod validate;
 
 use std::process::ExitCode;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use anyhow::Result;
 use args::{Cli, Command};
@@ -81,6 +79,9 @@ fn run(mut cli: Cli, out: &mut Output) -> Result<Exit> {
         cli.global.dir = cli.global.dir.map(session::folder_named).transpose()?;
     }
     let session = Session::new(&cli.global, cli.daemon.flags(&cli.global))?;
+    if cli.command.as_ref().is_some_and(may_run_an_agent_here) {
+        crate::signals::prepare()?;
+    }
     if cli.command.as_ref().is_some_and(Command::may_be_quietly_long) {
         out.show_progress();
     }
@@ -94,6 +95,20 @@ fn run(mut cli: Cli, out: &mut Output) -> Result<Exit> {
     let ran = policy::operate(|| session.ctx(), &asked, || dispatch(&session, out, cli.command));
     ran.map_err(|error| crate::store::explain(error, &session.home))
         .inspect_err(|_| out.secrets = session.secrets())
+}
+
+/// These ask for a stop flag, by when they may have several threads.
+fn may_run_an_agent_here(command: &Command) -> bool {
+    matches!(
+        command,
+        Command::Chat(_)
+            | Command::Task(task::Command::Run { .. })
+            | Command::Flow(
+                flow::Command::Tick { .. }
+                    | flow::Command::Approve { .. }
+                    | flow::Command::Reply { .. }
+            )
+    )
 }
 
 fn dispatch(session: &Session, out: &mut Output, command: Option<Command>) -> Result<Exit> {
@@ -133,15 +148,4 @@ fn dispatch(session: &Session, out: &mut Output, command: Option<Command>) -> Re
         Some(Command::Project(command)) => project::run(session, out, command),
         Some(Command::Config { command }) => config::run(session, out, command),
     }
-}
-
-/// A flag that Ctrl-C, a hang-up or a TERM sets, instead of ending the process.
-fn stop_flag() -> Result<Arc<AtomicBool>> {
-    let stop = Arc::default();
-    for signal in
-        [signal_hook::consts::SIGINT, signal_hook::consts::SIGTERM, signal_hook::consts::SIGHUP]
-    {
-        signal_hook::flag::register(signal, Arc::clone(&stop))?;
-    }
-    Ok(stop)
 }

@@ -15,7 +15,6 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
-use tokio::signal::unix::{SignalKind, signal};
 
 use super::Event;
 use crate::context::Home;
@@ -96,7 +95,7 @@ impl Drop for Socket {
     }
 }
 
-/// Starts answering requests and signals. The caller must hold the home folder's lock.
+/// Starts answering requests. The caller must hold the home folder's lock.
 pub(super) fn serve(home: &Home, events: Sender<Event>, info: Arc<Mutex<Info>>) -> Result<Socket> {
     let socket = Socket(home.root().join(SOCKET));
     let _ = fs::remove_file(&socket.0);
@@ -105,10 +104,6 @@ pub(super) fn serve(home: &Home, events: Sender<Event>, info: Arc<Mutex<Info>>) 
     let listener = at_socket(home, |path| tokio::net::UnixListener::bind(path))
         .with_context(|| format!("cannot listen on {}", socket.0.display()))?;
     fs::set_permissions(&socket.0, fs::Permissions::from_mode(0o600))?;
-    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
-        let (mut signals, events) = (signal(kind)?, events.clone());
-        runtime.spawn(async move { signals.recv().await.map(|()| events.send(Event::Stop).ok()) });
-    }
     drop(entered);
     std::thread::spawn(move || {
         runtime.block_on(async {

@@ -59,8 +59,11 @@ struct Daemon {
     is_ready: bool,
 }
 
-/// Runs until a signal stops it.
+/// Runs until a signal stops it. No other thread may have been started.
 pub fn run(ctx: Context, started_in: Option<Scope>, colour: bool) -> Result<()> {
+    let (events, inbox) = mpsc::channel();
+    let stop = events.clone();
+    crate::signals::on_stop(move || drop(stop.send(Event::Stop)))?;
     let ctx = Context { is_daemon: true, ..ctx };
     ctx.settings.require_valid()?;
     let _lock = lock_home(&ctx)?;
@@ -70,7 +73,6 @@ pub fn run(ctx: Context, started_in: Option<Scope>, colour: bool) -> Result<()> 
     let store = Store::open(&ctx)?;
     petitions::forget_earlier_process(&store)?;
     audit::catch_up_on_settings(&ctx, &store)?;
-    let (events, inbox) = mpsc::channel();
     let info = Arc::new(Mutex::new(Info { pid: std::process::id(), ..Info::default() }));
     let (scopes, workers) = (Scopes::new(events.clone()), Workers::new(events.clone()));
     let mut daemon = Daemon {

@@ -225,3 +225,17 @@ fn a_source_folder_that_was_moved_aside_is_not_made_again() {
     world.write(".env", "DORKOS_TASKS_ENABLED=false");
     daemon.logs("settings changed: scheduler.enabled");
 }
+
+#[test]
+fn a_term_during_the_start_stops_it_cleanly() {
+    let world = World::example("starter");
+    // With the lock taken, the daemon waits at the first step of its start.
+    world.write(world.home("daemon.lock"), "not yet opened");
+    let lock = fs::File::open(world.home("daemon.lock")).unwrap();
+    lock.lock().unwrap();
+    let mut daemon = world.dorkos(&[]).stderr(std::process::Stdio::null()).spawn().unwrap();
+    eventually("it opens the lock", || world.read(world.home("daemon.lock")).is_empty());
+    rustix::process::kill_process(rustix::process::Pid::from_child(&daemon), Signal::TERM).unwrap();
+    drop(lock);
+    assert!(wait_for("it stops", 25, || daemon.try_wait().unwrap()).success());
+}

@@ -128,7 +128,6 @@ fn after_ten_thousand_edits_checkouts_and_kills_the_daemon_agrees_with_a_fresh_p
             ])),
             2 | 3 => {
                 if dice.roll(2) == 0 {
-                    eventually("it is ready", || world.read("../log").contains("ready:"));
                     daemon.iter_mut().for_each(|daemon| daemon.end(Signal::TERM));
                 }
                 drop(daemon.take());

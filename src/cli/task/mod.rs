@@ -306,7 +306,7 @@ pub(super) fn perform_here(
     vouched: &[String],
     only: Option<&str>,
 ) -> Result<(runs::Run, Exit)> {
-    let (ctx, store, stop) = (workspace.ctx, &workspace.store, super::stop_flag()?);
+    let (ctx, store, stop) = (workspace.ctx, &workspace.store, crate::signals::stop_flag()?);
     ctx.settings.require_valid()?;
     let started = Started::now(ctx, store, session.actor, task)?;
     let (id, shown) = (started.run.id, Mutex::new((&mut *out, Transcript::default())));
