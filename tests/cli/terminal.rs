@@ -1,8 +1,10 @@
-//! What a shell and a terminal get: completions, the manual, colour and pipes.
+//! What a shell and a terminal get: completions, the manual, colour, progress and pipes.
 
+use std::fs::File;
+use std::io::Read;
 use std::process::Stdio;
 
-use crate::support::{World, finish};
+use crate::support::{World, eventually, finish};
 
 #[test]
 fn bash_completes_commands_and_their_flags() {
@@ -64,4 +66,35 @@ fn a_closed_pipe_is_quiet() {
             "{command:?}"
         );
     }
+}
+
+#[test]
+fn long_work_counts_its_seconds_at_a_terminal_and_wipes_them_before_the_answer() {
+    let mut world = World::new();
+    world.set_env("TERM", "xterm");
+    world.write(".agents/mcp.json", r#"{"mcpServers": {"ours": {"command": "o"}}}"#);
+    // The work lasts for as long as the folder that it writes in is locked.
+    let lock = dorkos::source::files::lock_folder(&world.project).unwrap();
+    let size = nix::pty::Winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 };
+    let pty = nix::pty::openpty(&size, None).unwrap();
+    rustix::fs::fcntl_setfl(&pty.master, rustix::fs::OFlags::NONBLOCK).unwrap();
+    let end = || pty.slave.try_clone().unwrap();
+    let mut apply = world.dorkos(&["apply"]).stdout(end()).stderr(end()).spawn().unwrap();
+    let (mut screen, mut shown) = (File::from(pty.master), Vec::new());
+    let mut shows = |text: &str| {
+        eventually(&format!("`{text}` shows"), || {
+            // It fails once it has read all that there is so far.
+            let _ = screen.read_to_end(&mut shown);
+            String::from_utf8_lossy(&shown).contains(text)
+        })
+    };
+
+    shows("Working… ");
+    drop(lock);
+    shows("Made ");
+    assert!(apply.wait().unwrap().success());
+    let shown = String::from_utf8_lossy(&shown);
+    let (_, after) = shown.rsplit_once("Working… ").unwrap();
+    let (wipe, answer) = (after.find("\x1b[2K"), after.find("+ "));
+    assert!(wipe.is_some() && wipe < answer, "{shown:?}");
 }
