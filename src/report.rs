@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use crate::spec::words;
 
 words! {
-    /// Where a declared thing stands. Only a projection can be in conflict, and only a project unreachable.
+    /// Where a declared thing stands. Only a projection can be in conflict or have failed to be written, and only a project unreachable.
     State {
         Active = "active", Disabled = "disabled", PendingApproval = "pending_approval", Invalid = "invalid",
-        Paused = "paused", Conflict = "conflict", Unreachable = "unreachable",
+        Paused = "paused", Conflict = "conflict", Failed = "failed", Unreachable = "unreachable",
     }
 
     Kind {
@@ -24,7 +24,7 @@ words! {
 impl State {
     /// Whether something is wrong, as opposed to waiting or held on purpose.
     pub fn is_fault(self) -> bool {
-        matches!(self, Self::Invalid | Self::Conflict | Self::Unreachable)
+        matches!(self, Self::Invalid | Self::Conflict | Self::Failed | Self::Unreachable)
     }
 }
 

@@ -95,9 +95,7 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
         }
     };
     out.answer(&outcome, |out| show(out, &outcome, is_check));
-    Ok(Exit::findings_if(
-        !outcome.conflicts.is_empty() || (is_check && !outcome.changes.is_empty()),
-    ))
+    Ok(Exit::findings_if(!outcome.is_complete() || (is_check && !outcome.changes.is_empty())))
 }
 
 enum Sources {
@@ -205,6 +203,7 @@ pub(super) fn show(out: &mut Output, outcome: &Outcome, is_check: bool) {
         );
     }
     out.problems(&outcome.conflicts);
+    out.problems(&outcome.failures);
     outcome.backup.iter().for_each(|backup| {
         out.line(format_args!("Your versions are saved in {}.", backup.display()))
     });
@@ -215,6 +214,11 @@ pub(super) fn show(out: &mut Output, outcome: &Outcome, is_check: bool) {
     };
     let harnesses: Vec<_> = outcome.harnesses.iter().map(|id| id.as_str()).collect();
     out.line(match changes {
+        _ if !outcome.failures.is_empty() => format!(
+            "Made {}; {} could not be written{conflicts}.",
+            count(changes, "change"),
+            outcome.failures.len()
+        ),
         0 if harnesses.is_empty() => {
             format!("There is no harness to project to, and nothing to remove{conflicts}.")
         }
@@ -304,5 +308,5 @@ fn adopt(session: &Session, out: &mut Output, yes: bool) -> Result<Exit> {
             show(out, &synced, false);
         },
     );
-    Ok(Exit::findings_if(!synced.conflicts.is_empty()))
+    Ok(Exit::findings_if(!synced.is_complete()))
 }

@@ -37,7 +37,7 @@ pub(super) fn state(state: State) -> Cell {
         State::Active => GOOD,
         State::Disabled => DIM,
         State::PendingApproval | State::Paused | State::Unreachable => WAITING,
-        State::Invalid | State::Conflict => BAD,
+        State::Invalid | State::Conflict | State::Failed => BAD,
     };
     cell(style, state)
 }

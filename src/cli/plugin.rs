@@ -141,5 +141,5 @@ fn finish(
             out.line("harness.autoSync is off, so run `dorkos harness sync` to project the change.")
         }
     });
-    Ok(Exit::findings_if(synced.is_some_and(|outcome| !outcome.conflicts.is_empty())))
+    Ok(Exit::findings_if(synced.is_some_and(|outcome| !outcome.is_complete())))
 }

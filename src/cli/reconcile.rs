@@ -260,6 +260,12 @@ fn show_report(out: &mut Output, report: &Report, is_plan: bool) -> Exit {
         out.changes(&report.changes, is_plan);
         out.problems(&report.problems);
         match (report.changes.len(), is_plan) {
+            (0, _) if report.has_failed_writes() => out.line("Some changes could not be written."),
+            (changes, _) if report.has_failed_writes() => out.line(format_args!(
+                "Made {}; others could not be written.",
+                count(changes, "change")
+            )),
+            (0, _) if !report.problems.is_empty() => out.line("Nothing else to change."),
             (0, _) => out.line("Nothing to change."),
             (changes, true) => {
                 out.line(format_args!("{} to make. Run `dorkos apply`.", count(changes, "change")))

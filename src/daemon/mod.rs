@@ -7,6 +7,7 @@ pub mod control;
 mod fetcher;
 mod log;
 mod queue;
+mod retry;
 mod scopes;
 mod watcher;
 mod workers;

@@ -10,6 +10,7 @@ use tracing::{debug, error, info, warn};
 
 use super::Event;
 use super::queue::{Queue, Work};
+use super::retry::Retry;
 use super::watcher::{self, Watcher};
 use crate::context::Context;
 use crate::diagnostic::Diagnostic;
@@ -35,6 +36,8 @@ struct Watched {
     tips: Option<commits::Tips>,
     /// Set while flow's loops are on and keep their own time.
     seat: Option<Seat>,
+    /// Set from a failed write until a whole pass has none.
+    retry: Option<Retry>,
 }
 
 pub(super) struct Scopes {
@@ -98,6 +101,7 @@ impl Scopes {
                     told: HashSet::new(),
                     tips: None,
                     seat: None,
+                    retry: None,
                 }
             });
         }
@@ -155,12 +159,14 @@ impl Scopes {
         }
     }
 
-    /// No event tells of a folder that comes back, or of a repository made around one.
+    /// No event tells of a folder that comes back or takes writes again, or of a repository made around one.
     pub(super) fn look_for_returns(&mut self) {
-        for (scope, watched) in &self.watched {
+        for (scope, watched) in &mut self.watched {
+            let is_retry_due =
+                watched.retry.as_mut().is_some_and(|retry| retry.take_if_due(Instant::now()));
             let has_repository =
                 || scope.root().ancestors().any(|folder| folder.join(".git").exists());
-            if scope.is_present() != watched.was_present {
+            if is_retry_due || scope.is_present() != watched.was_present {
                 *self.changed.entry(scope, Instant::now()) = Work::everything();
             } else if scope.is_project() && watched.view.checkout.is_none() && has_repository() {
                 self.changed.entry(scope, Instant::now()).head = true;
@@ -347,6 +353,11 @@ impl Watched {
             timetable.set(arming);
         }
         let (name, report) = (self.view.scope().name(), applied.report);
+        if report.has_failed_writes() {
+            self.retry.get_or_insert_with(|| Retry::after_failure_at(Instant::now()));
+        } else if paths == RelPath::EVERYTHING {
+            self.retry = None;
+        }
         for change in report.changes.iter().take(LOGGED_ONE_BY_ONE) {
             info!("{name}: {} {} {}: {}", change.action, change.kind, change.name, change.detail);
         }

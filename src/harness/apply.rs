@@ -25,6 +25,8 @@ pub struct Outcome {
     pub in_sync: usize,
     /// Someone's work in the way, and sources that do not load.
     pub conflicts: Vec<Resource>,
+    /// Changes that could not be made.
+    pub failures: Vec<Resource>,
     pub dropped: Vec<Dropped>,
     /// Plugins whose hooks and servers have no yes.
     pub withheld: Vec<Resource>,
@@ -32,8 +34,15 @@ pub struct Outcome {
     pub backup: Option<PathBuf>,
 }
 
+impl Outcome {
+    /// Whether nothing had to be left as it was.
+    pub fn is_complete(&self) -> bool {
+        self.conflicts.is_empty() && self.failures.is_empty()
+    }
+}
+
 impl Plan<'_> {
-    /// Performs every step that it can. One that fails becomes a conflict, and stops no other.
+    /// Performs every step that it can. One that fails is reported, and stops no other.
     pub fn apply(self, backups: &Backups) -> Result<Outcome> {
         self.apply_with(backups, Step::perform)
     }
@@ -66,9 +75,9 @@ impl Plan<'_> {
                 {
                     links_fail = true
                 }
-                Err(error) => outcome.conflicts.push(self.resource(
+                Err(error) => outcome.failures.push(self.resource(
                     step.path.as_str(),
-                    State::Conflict,
+                    State::Failed,
                     Some(format!("{error:#}")),
                 )),
             }
@@ -229,9 +238,7 @@ mod tests {
             plan().apply_with(&Backups::new(&ctx.home, ctx.now(), "sync"), as_on_fat).unwrap();
 
         let copy = sandbox.project.path(".claude/skills/a");
-        assert!(
-            outcome.conflicts.is_empty() && !copy.is_symlink() && copy.join("SKILL.md").is_file()
-        );
+        assert!(outcome.is_complete() && !copy.is_symlink() && copy.join("SKILL.md").is_file());
         assert_eq!(plan().preview().changes, []);
     }
 }

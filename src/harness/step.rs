@@ -5,7 +5,7 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::ledger::Record;
 use crate::report::{Action, Change, Kind};
@@ -120,7 +120,7 @@ impl Step {
     pub(super) fn perform(&self, root: &Path) -> Result<()> {
         let path = root.join(&self.path);
         match &self.op {
-            Op::Clear(_) => files::remove_tree(&path)?,
+            Op::Clear(_) => remove(&path)?,
             Op::Link { before, after } => relink(&path, before.as_deref(), after.as_deref())?,
             Op::File(file) => match &file.after {
                 Some(after) => {
@@ -135,7 +135,7 @@ impl Step {
                             .is_none_or(|found| Some(found) == file.before),
                         CHANGED
                     );
-                    files::remove_tree(&path)?;
+                    remove(&path)?;
                 }
             },
         }
@@ -143,17 +143,26 @@ impl Step {
     }
 }
 
+fn remove(path: &Path) -> Result<()> {
+    files::remove_tree(path).context("cannot remove it")
+}
+
 fn relink(path: &Path, before: Option<&str>, after: Option<&str>) -> Result<()> {
     let leads_to = |target: &str| fs::read_link(path).is_ok_and(|found| found == Path::new(target));
     if before.is_some_and(leads_to) {
-        files::remove_tree(path)?;
+        remove(path)?;
     }
     let Some(target) = after else { return Ok(()) };
     match std::os::unix::fs::symlink(target, path) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {
             ensure!(leads_to(target), CHANGED)
         }
-        made => made?,
+        // Making its folder has failed, and the reason for that is the one to give.
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            let cause = path.parent().and_then(|folder| fs::create_dir_all(folder).err());
+            return Err(anyhow!("cannot make its folder: {}", cause.unwrap_or(error)));
+        }
+        made => made.context("cannot make the link")?,
     }
     Ok(())
 }

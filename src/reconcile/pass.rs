@@ -33,9 +33,16 @@ pub struct Report {
 impl Report {
     fn of_projections(outcome: Result<Option<harness::Outcome>, Resource>) -> Self {
         match outcome.map(Option::unwrap_or_default) {
-            Ok(outcome) => Self { changes: outcome.changes, problems: outcome.conflicts },
+            Ok(outcome) => Self {
+                changes: outcome.changes,
+                problems: [outcome.conflicts, outcome.failures].concat(),
+            },
             Err(held) => Self { changes: Vec::new(), problems: vec![held] },
         }
+    }
+
+    pub fn has_failed_writes(&self) -> bool {
+        self.problems.iter().any(|problem| problem.state == State::Failed)
     }
 
     pub fn extend(&mut self, other: Self) {
@@ -118,7 +125,7 @@ impl<'a> Pass<'a> {
         // Projections go first: a person who has just saved is waiting for them.
         let apply = |plan: harness::Plan<'_>| {
             plan.apply(&Backups::new(&ctx.home, ctx.now(), "sync"))
-                .map_err(|error| held_projections(view, &error))
+                .map_err(|error| failed_projections(view, &error))
         };
         let mut report =
             Report::of_projections(self.harness.and_then(|plan| plan.map(apply).transpose()));
@@ -150,4 +157,9 @@ fn held_projections(view: &View, error: &anyhow::Error) -> Resource {
         State::Invalid,
         reason,
     )
+}
+
+fn failed_projections(view: &View, error: &anyhow::Error) -> Resource {
+    let reason = Some(format!("cannot bring the projections up to date: {error:#}"));
+    Resource::new(Kind::Projection, "all", view.scope().root().into(), State::Failed, reason)
 }

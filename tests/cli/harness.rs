@@ -112,3 +112,19 @@ fn a_skills_folder_that_is_already_a_link_is_left_as_it_is() {
     world.run(SYNC).exits(1).says("leads out of the project");
     assert!(!world.root.join("home/a").is_symlink());
 }
+
+#[test]
+fn a_write_that_fails_is_told_as_that_and_not_as_a_conflict() {
+    let world = World::new();
+    world.write(".agents/harness.manifest.json", r#"{"harnesses": ["claude-code"]}"#);
+    world.write(".agents/mcp.json", r#"{"mcpServers": {"ours": {"command": "o"}}}"#);
+    // A folder where the write is staged stops root too, which permissions would not.
+    world.write(".dorkos-tmp/in-the-way", "");
+    for command in [&["apply"][..], &["harness", "sync"]] {
+        let said =
+            world.run(command).exits(1).says("cannot write").says("could not be written").stdout;
+        assert!(!said.contains("conflict") && !said.contains("Nothing"), "{said}");
+    }
+    assert_eq!(world.json(&["apply"])["problems"][0]["state"], "failed");
+    assert_eq!(world.json(&["harness", "sync"])["failures"][0]["name"], ".mcp.json");
+}

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use crate::support::{World, differences, eventually, finish, wait_for};
+use crate::support::{World, differences, eventually, finish};
 
 /// A small disk of its own at a folder.
 struct Drive<'a>(&'a World, &'a Path);
@@ -57,15 +57,14 @@ fn a_full_or_read_only_disk_is_named_cuts_no_file_short_and_is_caught_up_with() 
     drive.make_room();
     drive.mount(&["-o", "remount,ro"]);
     assert_ne!(world.run(&["harness", "sync"]).says("Read-only file system").code, 0);
+    world.run(&["apply"]).exits(1).says("Read-only file system").says("could not be written");
     assert_eq!(differences(&before, &world.tree()), "");
 
     let daemon = world.daemon(&[]);
     daemon.logs("Read-only file system");
     drive.mount(&["-o", "remount,rw"]);
-    // No event tells of this, so it takes a full pass.
-    wait_for("the server is projected", 300, || {
-        world.read(".mcp.json").contains("ours").then_some(())
-    });
+    // No event tells of this, so it takes a retry.
+    eventually("the server is projected", || world.read(".mcp.json").contains("ours"));
 }
 
 #[test]
