@@ -1,10 +1,12 @@
 //! Projections also arrive through git, in a clone or from another branch, unknown to the ledger.
 //! Whatever is exactly what the committed sources give is ours all the same.
 
+use std::collections::{HashMap, HashSet};
+
 use anyhow::Result;
 
 use super::Site;
-use super::ledger::{Ledger, Owned, Slot, hash_of};
+use super::ledger::{Ledger, Owned, Record, Slot, hash_of};
 use super::shared::Document;
 use super::sources::Sources;
 use super::wanted::Wanted;
@@ -48,11 +50,14 @@ pub(super) fn recall(site: &Site<'_>, wanted: &Wanted, ledger: &mut Ledger) -> R
     let mut earlier = Wanted::default();
     earlier.add_all(&then, &choices, &Sources::gather(&then, ledger)?);
 
+    let mut claims: HashMap<RelPath, Record> = HashMap::new();
     let mut claim = |path: &RelPath, slot: Slot, hash: Digest, source: String| {
-        let record = ledger.files.entry(path.clone()).or_default();
-        if record.find(&slot, &hash).is_none() {
-            record.owned.push(Owned { slot, hash, source, adopted: true });
-        }
+        claims.entry(path.clone()).or_default().owned.push(Owned {
+            slot,
+            hash,
+            source,
+            adopted: true,
+        })
     };
     for (path, file) in earlier.files {
         let content = file.item.content;
@@ -66,14 +71,22 @@ pub(super) fn recall(site: &Site<'_>, wanted: &Wanted, ledger: &mut Ledger) -> R
         let Some(Ok(document)) = on_disk(&path).map(|text| Document::parse(&path, &text)) else {
             continue;
         };
-        let (found, now) = (document.value(), wanted.entries.get(&path));
-        for entry in entries {
-            let is_wanted = now.is_some_and(|now| now.iter().any(|now| now.item == entry.item));
-            let (slot, value) = entry.item;
-            if !is_wanted && slot.occupants(&found).contains(&value) {
-                claim(&path, slot, hash_of(&value), entry.source);
+        let file = document.value();
+        let now: HashSet<_> =
+            wanted.entries.get(&path).into_iter().flatten().map(|now| &now.item).collect();
+        let mut found: HashMap<Slot, HashSet<_>> = HashMap::new();
+        for entry in entries.into_iter().filter(|entry| !now.contains(&entry.item)) {
+            let (slot, hash) = (entry.item.0, hash_of(&entry.item.1));
+            let there = found
+                .entry(slot.clone())
+                .or_insert_with(|| slot.occupants(&file).iter().map(hash_of).collect());
+            if there.contains(&hash) {
+                claim(&path, slot, hash, entry.source);
             }
         }
+    }
+    for (path, claimed) in claims {
+        ledger.files.entry(path).or_default().claim(&claimed);
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! Hashes of what we last wrote, which tell "the source changed" from "someone edited this" from
 //! "this was never ours".
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -53,7 +53,7 @@ pub(super) struct Owned {
     pub adopted: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) enum Slot {
     File,
@@ -84,6 +84,14 @@ impl Slot {
         }
     }
 
+    /// The keys of the list or object that it lies in, and its key there.
+    pub(super) fn container(&self) -> (&[String], Option<&str>) {
+        match (self, self.keys().split_last()) {
+            (Self::Key(_), Some((key, parents))) => (parents, Some(key)),
+            _ => (self.keys(), None),
+        }
+    }
+
     /// The value under a key, or the items of a list.
     pub(super) fn occupants(&self, file: &Value) -> Vec<Value> {
         match (self, self.keys().iter().try_fold(file, |value, key| value.get(key))) {
@@ -98,19 +106,24 @@ impl Record {
         self.owned.iter().find(|owned| owned.slot == *slot && owned.hash == *hash)
     }
 
+    /// For asking [`Record::find`]'s question many times.
+    pub(super) fn index(&self) -> HashSet<(&Slot, &Digest)> {
+        self.owned.iter().map(|owned| (&owned.slot, &owned.hash)).collect()
+    }
+
     pub(super) fn is_whole_file(&self) -> bool {
         self.owned.iter().any(|owned| owned.slot == Slot::File)
     }
 
+    /// Adds what `other` owns.
+    pub(super) fn claim(&mut self, other: &Self) {
+        let known = self.index();
+        let new = other.owned.iter().filter(|owned| !known.contains(&(&owned.slot, &owned.hash)));
+        self.owned.extend(new.cloned().collect::<Vec<_>>());
+    }
+
     pub(super) fn absorb(&mut self, other: &Self) {
-        self.owned.extend(
-            other
-                .owned
-                .iter()
-                .filter(|owned| self.find(&owned.slot, &owned.hash).is_none())
-                .cloned()
-                .collect::<Vec<_>>(),
-        );
+        self.claim(other);
         self.filled.extend(
             other
                 .filled

@@ -14,6 +14,7 @@ mod ignore;
 mod instructions;
 mod ledger;
 mod links;
+mod occupancy;
 mod plan;
 mod plugin_code;
 mod render;

@@ -1,12 +1,13 @@
 //! Files that hold the person's settings beside our entries. Only our entries change.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use anyhow::{Result, bail};
 use serde_json::{Map, Value};
 
 use super::Site;
 use super::ledger::{Filled, Ledger, Owned, Record, Slot, hash_of};
+use super::occupancy::{self, Occupancy};
 use super::plan::Stance;
 use super::sources::Sourced;
 use super::step::{FileOp, Findings, Op};
@@ -83,15 +84,32 @@ impl Document {
         }
     }
 
+    /// Adds new members to the list or object at `keys`.
+    fn extend(&mut self, keys: &[String], members: &[(Option<&str>, &Value)]) -> Result<()> {
+        match self {
+            Self::Json(file) => file.extend(&borrowed(keys), members),
+            Self::Toml(file) => {
+                let tables = members.iter().map(|(name, table)| (name.unwrap_or_default(), *table));
+                file.extend(&borrowed(keys), &tables.collect::<Vec<_>>())
+            }
+        }
+    }
+
+    /// Removes one item of a list for each of `values`.
+    fn take_items(&mut self, keys: &[String], values: &[&Value]) -> Result<()> {
+        let Self::Json(file) = self else { bail!("such an entry does not fit this file") };
+        let mut due = HashMap::new();
+        values.iter().for_each(|value| *due.entry(hash_of(value)).or_insert(0) += 1);
+        file.remove_items(&borrowed(keys), |item| {
+            due.get_mut(&hash_of(item)).filter(|left| **left > 0).map(|left| *left -= 1).is_some()
+        });
+        Ok(())
+    }
+
     pub(super) fn take(&mut self, slot: &Slot, value: &Value) -> Result<()> {
         match (self, slot) {
             (Self::Json(file), Slot::Key(keys)) => file.remove(&borrowed(keys)),
-            (Self::Json(file), Slot::Item(keys)) => {
-                let mut is_first = true;
-                file.remove_items(&borrowed(keys), |item| {
-                    item == value && std::mem::take(&mut is_first)
-                });
-            }
+            (document, Slot::Item(keys)) => document.take_items(keys, &[value])?,
             (Self::Toml(file), Slot::Key(keys)) => file.remove(&borrowed(keys))?,
             _ => bail!("such an entry does not fit this file"),
         }
@@ -175,9 +193,20 @@ fn plan_file(
     let document = Document::parse(path, content.unwrap_or(skeleton(path)))
         .map_err(|error| error.context("it does not parse"))?;
 
+    let hashes: Vec<_> = entries.iter().map(|entry| hash_of(&entry.item.1)).collect();
+    let wanted: HashSet<_> = entries.iter().map(|entry| &entry.item.0).zip(&hashes).collect();
+    let found = document.value();
+    let slots = occupancy::survey(&found, record, &wanted);
+    let mut earlier: HashMap<_, Vec<_>> = HashMap::new();
+    for owned in &record.owned {
+        earlier.entry(identity(&owned.slot, &owned.hash)).or_default().push(owned);
+    }
     let mut merge = Merge {
         path,
-        found: document.value(),
+        found: &found,
+        slots: &slots,
+        queued: BTreeMap::new(),
+        noted: HashSet::new(),
         document,
         record,
         next: Record::default(),
@@ -190,19 +219,23 @@ fn plan_file(
         None => vec![Filled { keys: Vec::new(), was: before.clone().filter(|_| !is_upstreams) }],
     };
     let conflicts = findings.conflicts.len();
-    merge.remove_unwanted(entries, findings)?;
-    entries.iter().try_for_each(|entry| merge.add(entry, entries, findings))?;
-    if merge.next.owned.iter().any(|owned| !entries.iter().any(|entry| entry.item.0 == owned.slot))
-    {
-        merge.next.others.extend(
-            record
-                .others
-                .iter()
-                .filter(|other| !merge.next.others.contains(other))
-                .cloned()
-                .collect::<Vec<_>>(),
-        );
+    merge.remove_unwanted(
+        &wanted.iter().map(|(slot, hash)| identity(slot, hash)).collect(),
+        findings,
+    )?;
+    for (entry, hash) in entries.iter().zip(&hashes) {
+        let earlier = earlier.get(&identity(&entry.item.0, hash)).map_or(&[][..], Vec::as_slice);
+        merge.add(entry, hash, earlier, findings)?;
     }
+    for (keys, members) in merge.queued.iter().filter(|(_, members)| !members.is_empty()) {
+        merge.document.extend(keys, members)?;
+    }
+    let wanted_slots: HashSet<_> = wanted.iter().map(|(slot, _)| *slot).collect();
+    if merge.next.owned.iter().any(|owned| !wanted_slots.contains(&owned.slot)) {
+        merge.next.others.extend(record.others.iter().cloned());
+    }
+    let mut seen = HashSet::new();
+    merge.next.others.retain(|other| seen.insert(other.clone()));
     merge.next.owned.sort_by(|a, b| (a.slot.keys(), &a.hash.0).cmp(&(b.slot.keys(), &b.hash.0)));
     let is_touched = is_upstreams || merge.shown.iter().any(|side| !side.is_empty());
     let after = if is_touched { merge.tidy() } else { before.clone() };
@@ -247,6 +280,13 @@ fn plan_file(
     Ok(())
 }
 
+/// What makes two entries the same one: its key, or in a list its content.
+type Identity<'a> = (&'a Slot, Option<&'a Digest>);
+
+fn identity<'a>(slot: &'a Slot, hash: &'a Digest) -> Identity<'a> {
+    (slot, matches!(slot, Slot::Item(_)).then_some(hash))
+}
+
 /// A diff of entries alone, since the rest of the file may hold anything.
 fn diff(old: &Value, new: &Value) -> String {
     let [old, new] = [old, new].map(|side| {
@@ -264,7 +304,12 @@ struct Merge<'a> {
     path: &'a RelPath,
     document: Document,
     /// The file's content before any change.
-    found: Value,
+    found: &'a Value,
+    slots: &'a HashMap<&'a Slot, Occupancy>,
+    /// Every edit parses the file, so what follows a list's or object's first new member waits here.
+    queued: BTreeMap<&'a [String], Vec<(Option<&'a str>, &'a Value)>>,
+    /// The lists whose other items are noted: for a new entry, and for one that we wrote before.
+    noted: HashSet<(&'a Slot, bool)>,
     record: &'a Record,
     next: Record,
     stance: &'a Stance<'a>,
@@ -273,7 +318,7 @@ struct Merge<'a> {
     backup: bool,
 }
 
-impl Merge<'_> {
+impl<'a> Merge<'a> {
     fn show(&mut self, side: usize, slot: &Slot, value: &Value) {
         let shown =
             self.shown[side].entry(slot.keys().join(".")).or_insert(Value::Array(Vec::new()));
@@ -288,7 +333,17 @@ impl Merge<'_> {
         self.document.take(slot, value)
     }
 
-    fn put(&mut self, slot: &Slot, value: &Value) -> Result<()> {
+    fn put(&mut self, slot: &'a Slot, value: &'a Value) -> Result<()> {
+        self.show(1, slot, value);
+        let (container, key) = slot.container();
+        if key.is_some() && !self.slots[slot].found.is_empty() {
+            return self.document.put(slot, value);
+        }
+        if let Some(queued) = self.queued.get_mut(container) {
+            queued.push((key, value));
+            return Ok(());
+        }
+        self.queued.insert(container, Vec::new());
         let containers = slot.keys().len() + usize::from(matches!(slot, Slot::Item(_)));
         for keys in (0..containers).map(|depth| slot.keys()[..depth].to_vec()) {
             let Document::Json(file) = &self.document else { break };
@@ -300,29 +355,34 @@ impl Merge<'_> {
                 self.next.filled.push(Filled { keys, was });
             }
         }
-        self.show(1, slot, value);
         self.document.put(slot, value)
     }
 
-    fn remove_unwanted(&mut self, entries: &[Entry], findings: &mut Findings) -> Result<()> {
-        let record = self.record;
+    fn remove_unwanted(
+        &mut self,
+        wanted: &HashSet<Identity<'_>>,
+        findings: &mut Findings,
+    ) -> Result<()> {
+        let (record, slots, found) = (self.record, self.slots, self.found);
+        let mut items: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for owned in &record.owned {
-            let is_wanted = |entry: &Entry| {
-                entry.item.0 == owned.slot
-                    && (matches!(owned.slot, Slot::Key(_)) || hash_of(&entry.item.1) == owned.hash)
-            };
-            if entries.iter().any(is_wanted) || self.stance.leaves(owned) {
+            if wanted.contains(&identity(&owned.slot, &owned.hash)) || self.stance.leaves(owned) {
                 continue;
             }
-            let occupants = owned.slot.occupants(&self.found);
-            let unedited = occupants.iter().find(|value| hash_of(value) == owned.hash);
-            let edited = occupants.first().filter(|value| {
-                matches!(owned.slot, Slot::Key(_))
-                    && record.find(&owned.slot, &hash_of(value)).is_none()
-            });
+            let there = &slots[&owned.slot];
+            let unedited = there.found.get(&owned.hash);
+            let edited = there
+                .theirs
+                .first()
+                .filter(|_| matches!(owned.slot, Slot::Key(_)))
+                .map(|(hash, _)| &there.found[hash]);
             match (unedited, edited) {
                 _ if !self.stance.may_remove || self.stance.is_held(&owned.source, findings) => {
                     self.next.owned.push(owned.clone())
+                }
+                (Some(value), _) if matches!(owned.slot, Slot::Item(_)) => {
+                    self.show(0, &owned.slot, value);
+                    items.entry(owned.slot.keys()).or_default().push(value);
                 }
                 (Some(value), _) => self.take(&owned.slot, value)?,
                 (_, Some(value)) if self.stance.force => {
@@ -340,14 +400,15 @@ impl Merge<'_> {
                 (None, None) => {}
             }
         }
-        let events = self.found["hooks"]
+        items.iter().try_for_each(|(keys, values)| self.document.take_items(keys, values))?;
+        let events = found["hooks"]
             .as_object()
             .filter(|_| self.stance.may_remove && !self.stance.is_cleaning)
             .cloned()
             .unwrap_or_default();
         for slot in events.keys().map(|event| Slot::Item(vec!["hooks".into(), event.clone()])) {
             for group in
-                slot.occupants(&self.found).iter().filter(|group| group.get(UPSTREAM_KEY).is_some())
+                slot.occupants(found).iter().filter(|group| group.get(UPSTREAM_KEY).is_some())
             {
                 self.backup = true;
                 self.take(&slot, group)?;
@@ -356,37 +417,27 @@ impl Merge<'_> {
         Ok(())
     }
 
-    fn add(&mut self, entry: &Entry, entries: &[Entry], findings: &mut Findings) -> Result<()> {
-        let ((slot, value), record) = (&entry.item, self.record);
-        let (hash, occupants) = (hash_of(value), slot.occupants(&self.found));
-        let is_item = matches!(slot, Slot::Item(_));
-        let earlier: Vec<_> = record
-            .owned
-            .iter()
-            .filter(|owned| owned.slot == *slot && (!is_item || owned.hash == hash))
-            .collect();
-        let is_ours = |found: &Value| {
-            record.find(slot, &hash_of(found)).is_some()
-                || entries.iter().any(|entry| entry.item.0 == *slot && entry.item.1 == *found)
-        };
-        let is_present = occupants.contains(value);
-        let theirs: Vec<_> = occupants.iter().filter(|found| !is_ours(found)).collect();
+    /// `earlier` is what the ledger has of this entry.
+    fn add(
+        &mut self,
+        entry: &'a Entry,
+        hash: &Digest,
+        earlier: &[&Owned],
+        findings: &mut Findings,
+    ) -> Result<()> {
+        let (slot, value) = &entry.item;
+        let there = &self.slots[slot];
+        let (is_item, is_present) = (matches!(slot, Slot::Item(_)), there.found.contains_key(hash));
         // In a list, only an item that took the place of ours is in its way.
-        let in_the_way = theirs.iter().copied().find(|found| {
-            !is_present
-                && (!is_item || (!earlier.is_empty() && !record.others.contains(&hash_of(found))))
-        });
-        for other in theirs
-            .iter()
-            .filter(|found| is_item && Some(**found) != in_the_way)
-            .map(|found| hash_of(found))
-        {
-            let is_unclaimed_edit = !earlier.is_empty()
-                && !record.others.contains(&other)
-                && self.lacks_one_of_ours(slot, &occupants);
-            if !self.next.others.contains(&other) && !is_unclaimed_edit {
-                self.next.others.push(other);
-            }
+        let in_the_way = match is_item {
+            true => there.stranger.as_ref().filter(|_| !earlier.is_empty()),
+            false => there.theirs.first().map(|(hash, _)| hash),
+        };
+        let in_the_way = in_the_way.filter(|_| !is_present).map(|hash| &there.found[hash]);
+        if is_item && self.noted.insert((slot, earlier.is_empty())) {
+            let may_be_edits = !earlier.is_empty() && there.lacks_one_of_ours;
+            let others = there.theirs.iter().filter(|(_, is_listed)| *is_listed || !may_be_edits);
+            self.next.others.extend(others.map(|(hash, _)| hash.clone()));
         }
         match in_the_way {
             Some(found) if !self.stance.force => {
@@ -400,12 +451,12 @@ impl Merge<'_> {
                     ),
                 };
                 findings.conflict(self.path.clone(), reason, Some(diff(found, value)));
-                self.next.owned.extend(earlier.into_iter().cloned());
+                self.next.owned.extend(earlier.iter().copied().cloned());
                 return Ok(());
             }
             Some(found) if is_item => self.take(slot, found)?,
             _ if !is_item && !is_present => {
-                occupants.iter().for_each(|old| self.show(0, slot, old))
+                there.found.values().for_each(|old| self.show(0, slot, old))
             }
             _ => {}
         }
@@ -416,21 +467,15 @@ impl Merge<'_> {
         let adopted = if earlier.is_empty() {
             is_present
         } else {
-            earlier.iter().all(|owned| owned.adopted) && (is_present || !occupants.is_empty())
+            earlier.iter().all(|owned| owned.adopted) && (is_present || !there.found.is_empty())
         };
         self.next.owned.push(Owned {
             slot: slot.clone(),
-            hash,
+            hash: hash.clone(),
             source: entry.source.clone(),
             adopted,
         });
         Ok(())
-    }
-
-    fn lacks_one_of_ours(&self, slot: &Slot, occupants: &[Value]) -> bool {
-        self.record.owned.iter().any(|owned| {
-            owned.slot == *slot && !occupants.iter().any(|found| hash_of(found) == owned.hash)
-        })
     }
 
     /// Leaves each object or list that is empty again as we found it. Returns the file's text, if it stays.

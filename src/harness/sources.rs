@@ -193,12 +193,12 @@ impl Sources {
     fn add_own_hooks(&mut self, hooks: Option<&serde_json::Value>, ledger: &Ledger) {
         let mut hooks = hooks.cloned().unwrap_or(json!({}));
         // In the person's home, this file also holds the plugins' hooks that we put there.
-        let ours = ledger.files.get(layout::HOOKS);
+        let ours = ledger.files.get(layout::HOOKS).map(|record| record.index());
         for (event, groups) in hooks.as_object_mut().into_iter().flatten() {
             let slot = Slot::Item(vec!["hooks".into(), event.clone()]);
             groups.as_array_mut().into_iter().for_each(|groups| {
                 groups.retain(|group| {
-                    ours.is_none_or(|ours| ours.find(&slot, &hash_of(group)).is_none())
+                    ours.as_ref().is_none_or(|ours| !ours.contains(&(&slot, &hash_of(group))))
                 })
             });
         }

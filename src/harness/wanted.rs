@@ -1,13 +1,13 @@
 //! What each harness should have: whole files, and entries in files that it shares with the person.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use serde::Serialize;
 use serde_json::Value;
 
 use super::Site;
 use super::catalog::{self, McpFile};
-use super::ledger::Slot;
+use super::ledger::{Slot, hash_of};
 use super::render::hooks::{self, HookForm};
 use super::render::markdown::{Form, Named};
 use super::site::Choices;
@@ -17,6 +17,7 @@ use crate::source::{RelPath, layout};
 use crate::spec::artifact::ArtifactKind;
 use crate::spec::manifest::HarnessId;
 use crate::spec::mcp_form::McpForm;
+use crate::text::Digest;
 
 pub(super) struct WantedFile {
     pub content: Vec<u8>,
@@ -26,7 +27,7 @@ pub(super) struct WantedFile {
 }
 
 /// Something that a harness does not get, or gets only in part.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
 pub struct Dropped {
     /// Absent if no harness gets it.
     pub harness: Option<HarnessId>,
@@ -41,6 +42,9 @@ pub(super) struct Wanted {
     /// For each harness, the rules that it imports beside AGENTS.md.
     pub imports: BTreeMap<HarnessId, Vec<String>>,
     pub dropped: Vec<Dropped>,
+    told: HashSet<Dropped>,
+    /// Where each entry is in `entries`: by its key, or in a list by its content.
+    places: HashMap<(RelPath, Slot, Option<Digest>), usize>,
 }
 
 impl<T> Sourced<T> {
@@ -64,17 +68,17 @@ impl Wanted {
     ) {
         let dropped =
             Dropped { harness: harness.into(), source: source.into(), reason: reason.into() };
-        if !self.dropped.contains(&dropped) {
+        if self.told.insert(dropped.clone()) {
             self.dropped.push(dropped);
         }
     }
 
     fn add_entry(&mut self, harness: HarnessId, file: RelPath, entry: Sourced<(Slot, Value)>) {
+        let (slot, value) = &entry.item;
+        let identity =
+            (file.clone(), slot.clone(), matches!(slot, Slot::Item(_)).then(|| hash_of(value)));
         let entries = self.entries.entry(file).or_default();
-        match entries.iter().find(|other| {
-            other.item == entry.item
-                || (other.item.0 == entry.item.0 && matches!(entry.item.0, Slot::Key(_)))
-        }) {
+        match entries.get(*self.places.entry(identity).or_insert(entries.len())) {
             None => entries.push(entry),
             Some(same) if same.item == entry.item => {}
             Some(other) => {
@@ -96,7 +100,7 @@ impl Wanted {
     }
 
     /// Each shared file that gets an entry for this machine alone, with the entry's source.
-    pub(super) fn files_with_local_entries(&self) -> Vec<(RelPath, String)> {
+    pub(super) fn files_with_local_entries(&self) -> BTreeSet<(RelPath, String)> {
         let local = self.entries.iter().flat_map(|(file, entries)| {
             let local = entries.iter().filter(|entry| entry.is_local);
             local.map(|entry| (file.clone(), entry.source.clone()))

@@ -75,7 +75,7 @@ impl JsonFile {
         };
         match parent.members.iter().rfind(|member| member.key.as_deref() == Some(last)) {
             Some(member) => self.replace(&parent, member, value),
-            None => self.append(&parent, &format!("{}: ", Value::from(*last)), value),
+            None => self.append(&parent, &[(Some(last), value)]),
         }
         Ok(())
     }
@@ -86,29 +86,42 @@ impl JsonFile {
             ensure!(self.get(keys).is_none(), "`{}` is not a list", keys.join("."));
             return self.set(keys, &serde_json::json!([item]));
         };
-        self.append(&list, "", item);
+        self.append(&list, &[(None, item)]);
+        Ok(())
+    }
+
+    /// Adds items to a list, or new keys to an object, with one parse for them all.
+    pub fn extend(&mut self, keys: &[&str], members: &[(Option<&str>, &Value)]) -> Result<()> {
+        let fits =
+            |parent: &Container| members.iter().all(|(key, _)| key.is_none() == parent.is_list);
+        let parent = self
+            .container(keys)
+            .filter(fits)
+            .with_context(|| format!("`{}` cannot be added to", keys.join(".")))?;
+        self.append(&parent, members);
         Ok(())
     }
 
     pub fn remove(&mut self, keys: &[&str]) {
         if let Some((last, parents)) = keys.split_last()
-            && let Some(parent) = self.container(parents)
+            && let Some(mut parent) = self.container(parents)
             && let Some(index) =
                 parent.members.iter().rposition(|member| member.key.as_deref() == Some(last))
         {
-            self.cut(&parent, index);
+            self.cut(&mut parent, index);
         }
     }
 
     /// Removes the items that `unwanted` picks from the list at `keys`.
     pub fn remove_items(&mut self, keys: &[&str], unwanted: impl FnMut(&Value) -> bool) {
-        let Some(Value::Array(items)) = self.get(keys) else { return };
+        let (Some(Value::Array(items)), Some(mut list)) = (self.get(keys), self.container(keys))
+        else {
+            return;
+        };
         let picked: Vec<_> =
             items.iter().map(unwanted).enumerate().filter(|(_, picked)| *picked).collect();
         for (index, _) in picked.into_iter().rev() {
-            if let Some(list) = self.container(keys) {
-                self.cut(&list, index);
-            }
+            self.cut(&mut list, index);
         }
     }
 
@@ -177,10 +190,10 @@ impl JsonFile {
     fn replace(&mut self, parent: &Container, member: &Member, value: &Value) {
         let indent =
             self.text[parent.span.clone()].contains('\n').then(|| self.indent_at(member.start));
-        self.text.replace_range(member.value.clone(), &self.render(value, indent));
+        self.text.replace_range(member.value.clone(), &self.renderer(indent)(value));
     }
 
-    fn append(&mut self, parent: &Container, key: &str, value: &Value) {
+    fn append(&mut self, parent: &Container, members: &[(Option<&str>, &Value)]) {
         let close = parent.span.end - 1;
         let at = self.text[..close].trim_end().len();
         let (last, outer) = (parent.members.last(), self.indent_at(parent.span.start));
@@ -195,12 +208,14 @@ impl JsonFile {
         );
         let newline = self.newline();
 
-        let mut added = if spreads {
-            format!("{newline}{indent}")
-        } else {
-            " ".repeat(usize::from(last.is_some()))
-        };
-        added += &format!("{key}{}", self.render(value, spreads.then_some(&indent)));
+        let gap = if spreads { format!("{newline}{indent}") } else { " ".into() };
+        let render = self.renderer(spreads.then_some(&indent));
+        let written = members.iter().map(|(key, value)| match key {
+            Some(key) => format!("{}: {}", Value::from(*key), render(value)),
+            None => render(value),
+        });
+        let mut added = if spreads || last.is_some() { gap.clone() } else { String::new() };
+        added += &written.collect::<Vec<_>>().join(&format!(",{gap}"));
         added.extend(last.and_then(|last| last.comma).map(|_| ','));
         if spreads && !is_spread {
             added += &format!("{newline}{outer}");
@@ -210,7 +225,8 @@ impl JsonFile {
         comma_due.into_iter().for_each(|at| self.text.insert(at, ','));
     }
 
-    fn cut(&mut self, parent: &Container, index: usize) {
+    /// Keeps `parent` true of the members before `index`, so that they can be cut next.
+    fn cut(&mut self, parent: &mut Container, index: usize) {
         let member = &parent.members[index];
         let before = self.text[..member.start].trim_end().len();
         let rest_of_line = self.text[member.comma.map_or(member.value.end, |comma| comma + 1)..]
@@ -223,8 +239,9 @@ impl JsonFile {
         member.comma.into_iter().for_each(|comma| _ = self.text.remove(comma));
         self.text
             .replace_range(if keeps_line { member.start } else { before }..member.value.end, "");
-        if let (None, Some(previous)) =
-            (member.comma, index.checked_sub(1).and_then(|previous| parent.members[previous].comma))
+        if member.comma.is_none()
+            && let Some(previous) =
+                index.checked_sub(1).and_then(|previous| parent.members[previous].comma.take())
         {
             self.text.remove(previous);
         }
@@ -235,15 +252,19 @@ impl JsonFile {
         }
     }
 
-    /// The value over several lines at `indent`, or with none on one line.
-    fn render(&self, value: &Value, indent: Option<&str>) -> String {
-        let Some(indent) = indent else { return value.to_string() };
-        let mut bytes = Vec::new();
-        let format = serde_json::ser::PrettyFormatter::with_indent(self.indent_unit().as_bytes());
-        value
-            .serialize(&mut serde_json::Serializer::with_formatter(&mut bytes, format))
-            .expect("a Value serializes");
-        String::from_utf8_lossy(&bytes).replace('\n', &format!("{}{indent}", self.newline()))
+    /// Writes values over several lines at `indent`, or with none on one line.
+    fn renderer(&self, indent: Option<&str>) -> impl Fn(&Value) -> String + use<> {
+        let layout = indent
+            .map(|indent| (self.indent_unit().to_owned(), format!("{}{indent}", self.newline())));
+        move |value| {
+            let Some((unit, line_start)) = &layout else { return value.to_string() };
+            let mut bytes = Vec::new();
+            let format = serde_json::ser::PrettyFormatter::with_indent(unit.as_bytes());
+            value
+                .serialize(&mut serde_json::Serializer::with_formatter(&mut bytes, format))
+                .expect("a Value serializes");
+            String::from_utf8_lossy(&bytes).replace('\n', line_start)
+        }
     }
 
     fn indent_at(&self, offset: usize) -> &str {
@@ -295,6 +316,25 @@ mod tests {
                 file.remove(&["list"]);
             }
             assert_eq!(file.text(), original);
+        }
+    }
+
+    #[test]
+    fn many_items_at_once_are_laid_out_as_one_by_one_and_go_without_a_trace() {
+        let items = [json!({"a": 1}), json!({"b": [2]}), json!({})];
+        for original in [
+            r#"{"l":[]}"#,
+            r#"{"l":[1]}"#,
+            "{\n  \"l\": []\n}",
+            "{\r\n\t\"l\": [\r\n\t\t1, // why\r\n\t],\r\n}",
+        ] {
+            let [mut singly, mut at_once] =
+                [original; 2].map(|text| JsonFile::parse(text).unwrap());
+            items.iter().for_each(|item| singly.push(&["l"], item).unwrap());
+            at_once.extend(&["l"], &items.each_ref().map(|item| (None, item))).unwrap();
+            assert_eq!(at_once.text(), singly.text());
+            at_once.remove_items(&["l"], Value::is_object);
+            assert_eq!(at_once.text(), original);
         }
     }
 

@@ -33,26 +33,40 @@ impl TomlFile {
 
     /// Writes `table` under the header `[keys]`, where it was or else at the end.
     pub fn set(&mut self, keys: &[&str], table: &Value) -> Result<()> {
-        let header =
-            keys.iter().map(|key| Key::new(*key).to_string()).collect::<Vec<_>>().join(".");
-        let newline = if self.0.contains("\r\n") { "\r\n" } else { "\n" };
-        let block = format!("[{header}]\n{}", toml_edit::ser::to_string(table)?)
-            .trim_end()
-            .replace('\n', newline);
+        let newline = self.newline();
+        let block = block(keys, table, newline)?;
         let mut places = self.blocks(keys).into_iter();
         let first = places.next();
         places.rev().for_each(|place| self.cut(place));
         match first {
             Some(place) => self.0.replace_range(place, &block),
-            None if self.0.is_empty() => self.0 = block + newline,
-            None if self.0.ends_with('\n') => self.0 += &format!("{newline}{block}{newline}"),
-            None => self.0 += &format!("{newline}{newline}{block}"),
+            None => self.append(&block, newline),
         }
-        ensure!(
-            self.get(keys).as_ref() == Some(table),
-            "`{header}` cannot be added as the file is laid out; give each entry a [header] of its own"
-        );
-        Ok(())
+        check(self.get(keys).as_ref(), keys, table)
+    }
+
+    /// Adds new tables inside the one at `keys`, with one parse for them all.
+    pub fn extend(&mut self, keys: &[&str], tables: &[(&str, &Value)]) -> Result<()> {
+        let newline = self.newline();
+        for (name, table) in tables {
+            self.append(&block(&[keys, &[name]].concat(), table, newline)?, newline);
+        }
+        let parent = self.get(keys).unwrap_or_default();
+        tables
+            .iter()
+            .try_for_each(|(name, table)| check(parent.get(name), &[keys, &[name]].concat(), table))
+    }
+
+    fn append(&mut self, block: &str, newline: &str) {
+        self.0 += &match self.0.as_str() {
+            "" => format!("{block}{newline}"),
+            text if text.ends_with('\n') => format!("{newline}{block}{newline}"),
+            _ => format!("{newline}{newline}{block}"),
+        };
+    }
+
+    fn newline(&self) -> &'static str {
+        if self.0.contains("\r\n") { "\r\n" } else { "\n" }
     }
 
     pub fn remove(&mut self, keys: &[&str]) -> Result<()> {
@@ -97,6 +111,25 @@ impl TomlFile {
         }
         self.0 = [before, rest].concat();
     }
+}
+
+fn header(keys: &[&str]) -> String {
+    keys.iter().map(|key| Key::new(*key).to_string()).collect::<Vec<_>>().join(".")
+}
+
+fn block(keys: &[&str], table: &Value, newline: &str) -> Result<String> {
+    let block = format!("[{}]\n{}", header(keys), toml_edit::ser::to_string(table)?);
+    Ok(block.trim_end().replace('\n', newline))
+}
+
+/// Fails unless the file now reads as it was meant to.
+fn check(found: Option<&Value>, keys: &[&str], table: &Value) -> Result<()> {
+    ensure!(
+        found == Some(table),
+        "`{}` cannot be added as the file is laid out; give each entry a [header] of its own",
+        header(keys)
+    );
+    Ok(())
 }
 
 fn collect_blocks(item: &Item, blocks: &mut Vec<Range<usize>>) {

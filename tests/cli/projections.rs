@@ -318,3 +318,40 @@ fn a_header_is_taken_as_http_writes_it_and_never_echoed() {
     );
     add("A=b").exits(1).says("already a shared server");
 }
+
+#[test]
+fn a_thousand_hooks_come_change_and_go_beside_the_persons_own() {
+    let world = World::new();
+    let (file, mine) = (
+        ".cursor/hooks.json",
+        "{\n\t\"hooks\": {\n\t\t\"stop\": [\n\t\t\t{\"command\": \"mine\"}\n\t\t]\n\t}\n}\n",
+    );
+    world.write(file, mine);
+    world.write(".agents/harness.manifest.json", r#"{"harnesses": ["cursor"]}"#);
+    for numbers in [0..1000, 500..1500] {
+        let commands: Vec<_> = numbers.map(|n| format!("run {n}")).collect();
+        let hooks: Vec<_> =
+            commands.iter().map(|run| json!({"type": "command", "command": run})).collect();
+        world.write(
+            ".claude/settings.json",
+            json!({"hooks": {"Stop": [{"hooks": hooks}]}}).to_string(),
+        );
+        world.ok(SYNC);
+        world.ok(CHECK);
+        let written = json_in(&world, file);
+        let found: Vec<_> = written["hooks"]["stop"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|hook| hook["command"].as_str().unwrap())
+            .collect();
+        assert_eq!(found[0], "mine");
+        assert_eq!(found[1..], commands);
+    }
+    world.write(
+        ".claude/settings.json",
+        r#"{"hooks": {"Stop": [{"hooks": [{"type": "command"}]}]}}"#,
+    );
+    world.ok(SYNC).says("a Stop hook has no `command`");
+    assert_eq!(world.read(file), mine);
+}

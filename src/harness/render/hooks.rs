@@ -79,8 +79,11 @@ pub fn translate(
     }
     translated.event =
         lookup(harness.events, event).ok_or_else(|| format!("it has no {event} event"))?.into();
-    if hook.kind != "command" || translated.command.is_empty() {
+    if hook.kind != "command" {
         return Err(format!("it has no hooks of type `{}`", hook.kind));
+    }
+    if translated.command.is_empty() {
+        return Err(format!("a {event} hook has no `command`"));
     }
     // Without its condition or arguments, the command would do something else than it was meant to.
     if let Some(key) = ["if", "args"].into_iter().find(|key| hook.rest.contains_key(*key)) {
