@@ -9,6 +9,9 @@ use serde::Serialize;
 
 use crate::secret;
 
+/// A longer line is not shown. A piece of it could hold a secret without the name that gives it away.
+const MAX_EXCERPT_BYTES: usize = 4096;
+
 /// An error stops a file from loading; a warning does not.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -64,7 +67,7 @@ impl Diagnostic {
         self.line = text[..line_start].matches('\n').count() + 1;
         self.column = text[line_start..start].chars().count() + 1;
         self.width = text[start..end].chars().count();
-        self.excerpt = Some(secret::mask_assignments(line));
+        self.excerpt = (line.len() <= MAX_EXCERPT_BYTES).then(|| secret::mask_assignments(line));
         self
     }
 

@@ -35,7 +35,7 @@ fn is_secret_name(name: &str) -> bool {
 }
 
 /// Whether a word is a secret by its looks: a well-known kind of key, or the random part of an address.
-fn is_token(word: &str, before: &str) -> bool {
+fn is_token(word: &str, is_in_address: bool) -> bool {
     const STARTS: &[&str] =
         &["ghp_", "gho_", "github_pat_", "glpat-", "sk-", "sk_live_", "xoxb-", "xoxp-", "AKIA"];
     let has = |class: fn(&u8) -> bool| word.bytes().any(|byte| class(&byte));
@@ -46,11 +46,9 @@ fn is_token(word: &str, before: &str) -> bool {
                 && has(u8::is_ascii_lowercase)
                 && word.split(['-', '_']).any(|part| part.len() >= 16))
     };
-    let is_in_address =
-        || before.rsplit([' ', '"', '\n']).next().is_some_and(|start| start.contains("://"));
     word.len() >= 20
         && has(u8::is_ascii_digit)
-        && (STARTS.iter().any(|start| word.starts_with(start)) || (is_random() && is_in_address()))
+        && (STARTS.iter().any(|start| word.starts_with(start)) || (is_in_address && is_random()))
 }
 
 fn is_name_char(c: char) -> bool {
@@ -69,11 +67,16 @@ fn is_plain(value: &str) -> bool {
 /// Where secrets stand in `NAME=value`, `--name:value`, `--name value`, JSON and URLs.
 fn spans(text: &str, by_name: bool) -> Vec<Range<usize>> {
     let mut found = Vec::new();
-    let mut at = 0;
+    let (mut at, mut seen, mut is_in_address) = (0, 0, false);
     while let Some(start) = text[at..].find(is_name_char).map(|offset| at + offset) {
         at = text[start..].find(|c| !is_name_char(c)).map_or(text.len(), |length| start + length);
         let (name, rest) = (&text[start..at], &text[at..]);
-        if is_token(name, &text[..start]) {
+        let passed = &text[std::mem::replace(&mut seen, start)..start];
+        is_in_address = match passed.rsplit_once([' ', '"', '\n']) {
+            Some((_, word)) => word.contains("://"),
+            None => is_in_address || passed.contains("://"),
+        };
+        if is_token(name, is_in_address) {
             found.push(start..at);
             continue;
         }
@@ -210,10 +213,13 @@ fn mask_value(value: &mut Value, is_named_secret: bool, secrets: &mut Vec<String
             } else {
                 spans(text, true)
             };
-            for span in found.into_iter().rev() {
-                secrets.push(text[span.clone()].to_owned());
-                text.replace_range(span, MASK);
+            let (mut masked, mut copied) = (String::new(), 0);
+            for span in found {
+                masked.extend([&text[copied..span.start], MASK]);
+                copied = span.end;
+                secrets.push(text[span].to_owned());
             }
+            text.replace_range(..copied, &masked);
         }
         _ => {}
     }
@@ -224,6 +230,14 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_random_word_is_a_secret_only_inside_an_address_however_long_the_line() {
+        let word = "aB3aB3aB3aB3aB3aB3aB3";
+        let line = format!("{word},").repeat(50_000);
+        let masked = mask_assignments(&format!("{line} https://a.example/b/{word} {word}"));
+        assert!(masked == format!("{line} https://a.example/b/{} {word}", "*".repeat(word.len())));
+    }
 
     #[test]
     fn masks_values_and_keeps_columns() {

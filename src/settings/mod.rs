@@ -183,10 +183,11 @@ impl Settings {
         text: &str,
         is_ours: impl Fn(&str) -> bool,
     ) -> Environment {
-        // A line at a time, since one stray quote would swallow the rest. Those that parse stay in
-        // front of the next, which may refer to them.
-        let (mut parsed, mut variables) = (String::new(), Environment::default());
-        for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
+        // Each line is tried alone, since one stray quote would swallow the rest. Those that parse
+        // are then read together, as one may refer to another.
+        let mut parsed = String::new();
+        let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
+        for (line, number) in lines.zip(1..) {
             let name = line
                 .split('=')
                 .next()
@@ -197,11 +198,24 @@ impl Settings {
             if !is_ours(name) || name.is_empty() || name.starts_with('#') {
                 continue;
             }
-            match dotenvy::from_read_iter(format!("{parsed}{line}\n").as_bytes()).collect::<Result<Vec<_>, _>>() {
-                Ok(all) => (parsed, variables) = (format!("{parsed}{line}\n"), all.into_iter().collect()),
+            match dotenvy::from_read_iter(format!("{line}\n").as_bytes()).collect::<Result<Vec<_>, _>>() {
+                Ok(_) => parsed.extend([line, "\n"]),
                 // The error quotes the line, which may hold a secret.
                 Err(_) => self.notes.push(format!("skipped line {number} of {}: write NAME=value on one line, with quotes around spaces", path.display())),
             }
+        }
+        let (mut variables, mut bytes) = (Environment::default(), 0);
+        for (name, value) in dotenvy::from_read_iter(parsed.as_bytes()).flatten() {
+            // Values that refer to each other can double with every line.
+            bytes += value.len() as u64;
+            if bytes > crate::spec::MAX_FILE_BYTES {
+                self.notes.push(format!(
+                    "skipped {name} and the rest of {}: its values come to more than 4 MiB",
+                    path.display()
+                ));
+                break;
+            }
+            variables.set(&name, value);
         }
         variables
     }

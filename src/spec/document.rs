@@ -10,7 +10,7 @@ use super::schema::{Schema, Stray};
 use super::{Loaded, frontmatter, json, schema_faults, suggest, yaml};
 use crate::diagnostic::{Diagnostic, Severity};
 
-/// More faults than this in one file are not listed.
+/// More errors, or warnings, than this in one file are only counted.
 const MAX_DIAGNOSTICS: usize = 100;
 
 /// Where a diagnostic points. Keys and values are named by JSON pointer.
@@ -55,6 +55,8 @@ pub struct Document<'a> {
     pub value: Value,
     positions: Positions<'a>,
     diagnostics: Vec<Diagnostic>,
+    /// How many were not listed, and the last of them.
+    unlisted: (usize, Option<Diagnostic>),
     secrets: Vec<String>,
 }
 
@@ -72,6 +74,7 @@ impl<'a> Document<'a> {
             value: Value::Null,
             positions: Positions::None,
             diagnostics: Vec::new(),
+            unlisted: (0, None),
             secrets: Vec::new(),
         };
         let spec = read(&mut doc).filter(|_| !doc.has_errors());
@@ -81,6 +84,12 @@ impl<'a> Document<'a> {
             });
         }
         doc.diagnostics.sort_by_key(|d| (d.line, d.column));
+        if let (more @ 1.., _) = doc.unlisted {
+            let message = format!("this file has {}", crate::text::count(more, "more fault"));
+            doc.diagnostics
+                .push_mut(Diagnostic::new(Severity::Warning, path, "too-many-faults", message))
+                .help("mend those that are listed to see the rest");
+        }
         Loaded { spec, diagnostics: doc.diagnostics }
     }
 
@@ -178,7 +187,7 @@ impl<'a> Document<'a> {
             });
         }
         let faults = schema_faults::find(schema, &value);
-        for fault in faults.iter().take(MAX_DIAGNOSTICS) {
+        for fault in &faults {
             let at = if fault.on_key { At::Key(&fault.pointer) } else { At::Value(&fault.pointer) };
             let forgiven = lenient.iter().any(|prefix| is_under(&fault.pointer, prefix));
             let (severity, note) = if forgiven {
@@ -194,7 +203,10 @@ impl<'a> Document<'a> {
             remove(&mut value, &fault.pointer);
         }
         let strays = schema.strays(&value);
-        let read = T::deserialize(&value);
+        let read = T::deserialize(&value).or_else(|_| {
+            json::drop_zero_fractions(&mut value);
+            T::deserialize(&value)
+        });
         self.value = value;
         match read {
             Ok(spec) => Some((spec, strays)),
@@ -220,7 +232,7 @@ impl<'a> Document<'a> {
     }
 
     pub fn report_near_misses(&mut self, severity: Severity, strays: &[Stray]) {
-        for stray in strays.iter().take(MAX_DIAGNOSTICS) {
+        for stray in strays {
             if let Some(near) = &stray.nearest {
                 self.report(
                     severity,
@@ -301,9 +313,14 @@ impl<'a> Document<'a> {
         code: &'static str,
         message: impl Into<String>,
     ) -> &mut Diagnostic {
+        let found = Diagnostic::new(severity, self.path, code, message);
+        let listed = self.diagnostics.iter().filter(|listed| listed.severity == severity);
+        if listed.count() >= MAX_DIAGNOSTICS {
+            self.unlisted.0 += 1;
+            return self.unlisted.1.insert(found);
+        }
         let span = self.span(&at);
-        self.diagnostics
-            .push_mut(Diagnostic::new(severity, self.path, code, message).at(self.text, span))
+        self.diagnostics.push_mut(found.at(self.text, span))
     }
 
     /// The bytes of the text that `at` names; for something absent, those of its nearest parent.

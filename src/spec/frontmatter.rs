@@ -16,7 +16,7 @@ pub struct Parts<'a> {
 }
 
 /// Each line without its ending, with the offset at which it starts.
-fn lines(text: &str, within: Range<usize>) -> impl Iterator<Item = (usize, &str)> {
+pub(super) fn lines(text: &str, within: Range<usize>) -> impl Iterator<Item = (usize, &str)> {
     text[within.clone()].split_inclusive('\n').scan(within.start, |next, line| {
         let start = std::mem::replace(next, *next + line.len());
         Some((start, line.trim_end_matches(['\r', '\n'])))

@@ -4,12 +4,15 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use jsonc_parser::common::Ranged;
-use jsonc_parser::{CollectOptions, ParseOptions, ast};
+use jsonc_parser::tokens::Token;
+use jsonc_parser::{CollectOptions, ParseOptions, Scanner, ScannerOptions, ast};
 use serde_json::Value;
 
 use super::document::{SyntaxError, child};
 
 const MAX_PARTS: usize = 20_000;
+/// Each part is named by all the keys that lead to it, so one long key is paid for many times.
+const MAX_POINTER_BYTES: usize = 16 << 20;
 
 /// What editors call JSONC. The parser's other leniencies would hide real slips.
 pub const SYNTAX: ParseOptions = ParseOptions {
@@ -71,6 +74,9 @@ fn span(node: &impl Ranged) -> Range<usize> {
 
 /// The value, its positions, and an error for each key that is given twice.
 pub(super) fn parse(text: &str) -> Result<(Value, Positions, Vec<SyntaxError>), SyntaxError> {
+    if has_far_too_many_parts(text) {
+        return Err(too_large(format!("the file has more than {MAX_PARTS} parts")));
+    }
     let parsed =
         jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &SYNTAX).map_err(|error| {
             SyntaxError {
@@ -86,17 +92,62 @@ pub(super) fn parse(text: &str) -> Result<(Value, Positions, Vec<SyntaxError>), 
         message: "the file is empty".into(),
         help: "write its keys between `{` and `}`, or delete it".into(),
     })?;
+    let (parts, pointer_bytes) = measure(&root, 0);
+    if parts > MAX_PARTS {
+        return Err(too_large(format!("the file has more than {MAX_PARTS} parts")));
+    }
+    if pointer_bytes > MAX_POINTER_BYTES {
+        return Err(too_large(
+            "the keys that lead to the file's parts come to more than 16 MiB".into(),
+        ));
+    }
     let (mut positions, mut duplicates) = (Positions::default(), Vec::new());
     positions.record("", &root, &mut duplicates);
-    if positions.0.len() > MAX_PARTS {
-        return Err(SyntaxError {
-            span: 0..0,
-            code: "too-large",
-            message: format!("the file has more than {MAX_PARTS} parts"),
-            help: "remove what is not in use".into(),
-        });
-    }
     Ok((root.into(), positions, duplicates))
+}
+
+fn too_large(message: String) -> SyntaxError {
+    SyntaxError { span: 0..0, code: "too-large", message, help: "remove what is not in use".into() }
+}
+
+/// Spares building a tree of millions of nodes. A part has at most one comma and one closing bracket.
+fn has_far_too_many_parts(text: &str) -> bool {
+    let most = 2 * MAX_PARTS + 1;
+    let mut scanner = Scanner::new(text, &ScannerOptions::default());
+    let mut ends = std::iter::from_fn(|| scanner.scan().ok()?)
+        .filter(|token| matches!(token, Token::Comma | Token::CloseBrace | Token::CloseBracket));
+    text.len() > most && ends.nth(most).is_some()
+}
+
+/// How many parts lie inside a value whose pointer has `length`, and the length of all their pointers.
+fn measure(value: &ast::Value<'_>, length: usize) -> (usize, usize) {
+    let add = |(parts, bytes), value, length| {
+        let inside = measure(value, length);
+        (parts + 1 + inside.0, bytes + length + inside.1)
+    };
+    match value {
+        ast::Value::Object(object) => object.properties.iter().fold((0, 0), |sum, property| {
+            add(sum, &property.value, length + 1 + property.name.as_str().len())
+        }),
+        ast::Value::Array(array) => {
+            array.elements.iter().fold((0, 0), |sum, item| add(sum, item, length + 2))
+        }
+        _ => (0, 0),
+    }
+}
+
+/// JSON Schema counts `1.0` as a whole number, and serde does not.
+pub(super) fn drop_zero_fractions(value: &mut Value) {
+    match value {
+        Value::Object(keys) => keys.values_mut().for_each(drop_zero_fractions),
+        Value::Array(items) => items.iter_mut().for_each(drop_zero_fractions),
+        Value::Number(number) if number.is_f64() => {
+            if let Some(whole) = number.as_f64().filter(|float| *float == *float as i64 as f64) {
+                *number = (whole as i64).into();
+            }
+        }
+        _ => {}
+    }
 }
 
 /// Lays `over` on top of `base`: objects merge by key, anything else replaces.

@@ -79,6 +79,7 @@ pub struct SharedFile {
     #[schemars(extend("enum" = [1]))]
     pub version: Option<u8>,
     #[serde(default)]
+    #[schemars(length(max = 200))]
     pub servers: Vec<SharedServer>,
 }
 
@@ -160,6 +161,19 @@ pub fn read_shared(doc: &mut Document<'_>) -> Option<SharedFile> {
                 "each server needs a name of its own",
             )
             .help("use up to 64 letters, digits, `_` and `-`");
+        }
+        // Left unread, `SSE` would quietly become `http`.
+        if let Some(given) =
+            shared.connection.other_keys.get("transport").filter(|given| !given.is_null())
+            && Transport::deserialize(given).is_err()
+        {
+            let known: Vec<_> = Transport::ALL.iter().map(|known| known.as_str()).collect();
+            doc.error(
+                At::Value(&format!("{at}/connection/transport")),
+                "invalid-value",
+                format!("`transport` cannot be `{given}`"),
+            )
+            .help(super::suggest::advice(given.as_str().unwrap_or_default(), &known));
         }
         match shared.server() {
             Ok(server) => check(doc, &format!("{at}/connection"), &server),

@@ -43,6 +43,7 @@ pub struct PluginManifest {
 pub struct HooksFile {
     /// The hooks of each event, such as `PreToolUse`.
     #[serde(default)]
+    #[schemars(extend("maxProperties" = 200))]
     pub hooks: BTreeMap<String, Vec<HookGroup>>,
 }
 

@@ -82,8 +82,11 @@ fn explain_value(error: &ValidationError<'_>, described: &Value) -> (String, Str
     if let Some(options) = described["enum"].as_array() {
         let words: Vec<_> = options.iter().filter(|option| !option.is_null()).map(plain).collect();
         let words: Vec<_> = words.iter().map(String::as_str).collect();
+        // Without its quotes, `"1"` or `" debug"` would look like just what is asked for.
+        let looks_right = words.contains(&plain(found).trim());
+        let shown = if looks_right { found.to_string() } else { plain(found) };
         return (
-            format!("cannot be `{}`", text::one_line(&plain(found), 40)),
+            format!("cannot be `{}`", text::one_line(&shown, 40)),
             suggest::advice(&plain(found), &words),
         );
     }

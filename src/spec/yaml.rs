@@ -25,6 +25,8 @@ pub(super) struct Positions<'a> {
     /// What was parsed: the block, with any repairs. Each line is still on its line.
     yaml: Cow<'a, str>,
     map: OnceCell<Option<PathMap>>,
+    /// For each line of the block, the offset of each character and of its end.
+    offsets: OnceCell<Vec<Vec<usize>>>,
 }
 
 fn options() -> Options {
@@ -50,6 +52,7 @@ pub(super) fn parse(text: &str, block: Range<usize>) -> Result<Parsed<'_>, Synta
         block: block.clone(),
         yaml: text[block.clone()].into(),
         map: OnceCell::new(),
+        offsets: OnceCell::new(),
     };
     let mut taken_as_text = Vec::new();
     let mut result = strict(&positions.yaml);
@@ -138,12 +141,17 @@ impl Positions<'_> {
 
     /// Goes by line and column, which repairs leave alone, not by offset, which they shift.
     fn bytes(&self, location: Location) -> Range<usize> {
-        let lines = self.text[self.block.clone()].split_inclusive('\n');
-        let start = self.block.start
-            + lines.take((location.line() as usize).saturating_sub(1)).map(str::len).sum::<usize>();
-        let line = self.text[start..].lines().next().unwrap_or_default();
+        let lines = self.offsets.get_or_init(|| {
+            let of_line = |(start, line): (usize, &str)| {
+                line.char_indices().map(|(at, _)| start + at).chain([start + line.len()]).collect()
+            };
+            // An error may point just past the block, at its fence.
+            let fence = frontmatter::lines(self.text, self.block.end..self.text.len()).take(1);
+            frontmatter::lines(self.text, self.block.clone()).chain(fence).map(of_line).collect()
+        });
+        let line = lines.get((location.line() as usize).saturating_sub(1)).or(lines.last());
         let offset =
-            |chars| start + line.char_indices().nth(chars).map_or(line.len(), |(at, _)| at);
+            |chars: usize| line.map_or(self.block.end, |line| line[chars.min(line.len() - 1)]);
         let column = (location.column() as usize).saturating_sub(1);
         offset(column)..offset(column + location.span().len() as usize)
     }
@@ -166,6 +174,8 @@ impl Positions<'_> {
         let line_start = self.text[..span.start].rfind('\n').map_or(0, |at| at + 1);
         let help = if self.text[line_start..].trim_start_matches(' ').starts_with('\t') {
             "indent with spaces: YAML does not allow tabs"
+        } else if self.yaml.contains(":\u{a0}") {
+            "a no-break space follows a colon here or above; type a plain space in its place"
         } else {
             "check the indentation, and put values with special characters in quotes"
         };

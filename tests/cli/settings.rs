@@ -116,3 +116,19 @@ fn full_autonomy_needs_the_acknowledgement_and_goes_with_it() {
     world.ok(&["config", "reset", "ui.autonomyAcknowledgedAt"]);
     assert_eq!(world.json(&["config", "get", "runtimes.defaultTrustStop"]), json!(null));
 }
+
+#[test]
+fn a_dotenv_may_be_long_or_end_its_lines_in_carriage_returns_but_not_grow_without_bound() {
+    let world = World::new();
+    let many: String = (0..20_000).map(|n| format!("K{n}={n}\n")).collect();
+    let doubling = format!("DORKOS_PORT=5002\nA=x\n{}", "A=${A}${A}\n".repeat(60));
+    for (text, expected) in [
+        ("# Mine\rDORKOS_PORT=5001\r".into(), 5001),
+        (many + "DORKOS_PORT=${K5000}\n", 5000),
+        (doubling, 5002),
+    ] {
+        world.write(world.home(".env"), text);
+        assert_eq!(world.ok(&["config", "get", "server.port"]).stdout.trim(), expected.to_string());
+    }
+    world.run(&["config"]).says("more than 4 MiB");
+}

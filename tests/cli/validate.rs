@@ -231,11 +231,49 @@ fn json_past_a_limit_is_refused_with_the_limit() {
     for (text, said) in [
         (servers(201), "more than 200 entries"),
         (servers(50_000), "more than 20000 parts"),
+        (json!({"a": vec![1; 20_000]}).to_string(), "more than 20000 parts"),
+        (json!({"k".repeat(100_000): vec![1; 19_000]}).to_string(), "more than 16 MiB"),
         ("[".repeat(200_000), "nesting depth"),
     ] {
         world.write(".agents/mcp.json", text);
         world.run(&["validate"]).exits(1).says(said);
         world.run(&["harness", "sync"]);
         assert!(!world.path(".mcp.json").exists());
+    }
+}
+
+#[test]
+fn many_faults_are_counted_and_a_huge_line_is_not_repeated_for_each() {
+    let world = World::new();
+    let servers: serde_json::Map<_, _> = (0..150).map(|n| (format!("s{n}"), json!({}))).collect();
+    world.write(
+        ".agents/mcp.json",
+        json!({"pad": "x ".repeat(100_000), "mcpServers": servers}).to_string(),
+    );
+    let findings = world.run(&["validate", "--json"]).exits(1).says("50 more faults").json();
+    let listed = findings["diagnostics"].as_array().unwrap();
+    assert_eq!(listed.len(), 101);
+    assert!(listed.iter().all(|found| found["excerpt"].is_null()));
+}
+
+#[test]
+fn slips_that_are_hard_to_see_are_read_as_meant_or_pointed_out() {
+    let world = World::new();
+    world.write(world.home("config.json"), r#"{"version": 1.0, "server": {"port": 5000.0}}"#);
+    assert_eq!(world.ok(&["config", "get", "server.port"]).stdout.trim(), "5000");
+
+    let shared = r#"{"servers": [{"name": "a", "enabled": true, "connection": {"transport": "SSE", "url": "https://a.example"}}]}"#;
+    for (file, text, said) in [
+        ("config.json", r#"{"version": "1"}"#, r#"cannot be `"1"`"#),
+        ("config.json", r#"{"logging": {"level": "debug "}}"#, r#"cannot be `"debug "`"#),
+        ("mcp/global-servers.json", shared, "did you mean `sse`?"),
+        (
+            "skills/a/SKILL.md",
+            "---\nname: a\ndescription:\u{a0}A.\ncron: '@daily'\n---\n",
+            "no-break space",
+        ),
+    ] {
+        world.write(world.home(file), text);
+        world.run(&["validate"]).exits(1).says(said);
     }
 }
