@@ -55,12 +55,14 @@ fn is_name_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_' || c == '-'
 }
 
+fn is_reference(value: &str) -> bool {
+    ["$", "env:", "file:", "keychain:"].iter().any(|start| value.starts_with(start))
+}
+
 /// A reference is no secret, and a command must stay readable to whoever approves it.
 fn is_plain(value: &str) -> bool {
-    let is_reference = value.starts_with('$')
-        || ["env:", "file:", "keychain:"].iter().any(|scheme| value.starts_with(scheme));
     !value.is_empty()
-        && !is_reference
+        && !is_reference(value)
         && !["${", "$(", "`", "{env:"].iter().any(|code| value.contains(code))
 }
 
@@ -87,7 +89,14 @@ fn spans(text: &str, by_name: bool) -> Vec<Range<usize>> {
                     .rfind('@')
                     .map(|end| 3 + authority[..end].find(':').map_or(0, |colon| colon + 1)..3 + end)
             }
-            None if by_name && is_secret_name(name) => value_after(rest, name.starts_with('-')),
+            None if by_name && is_secret_name(name) => {
+                // A reference is not skipped, so seeking its end from each name inside it is quadratic.
+                let (near, is_flag) =
+                    (&rest[..rest.floor_char_boundary(256)], name.starts_with('-'));
+                let is_reference =
+                    value_after(near, is_flag).is_some_and(|value| is_reference(&near[value]));
+                if is_reference { None } else { value_after(rest, is_flag) }
+            }
             None => None,
         };
         if let Some(value) = value.filter(|value| is_plain(&rest[value.clone()])) {
@@ -237,6 +246,13 @@ mod tests {
         let line = format!("{word},").repeat(50_000);
         let masked = mask_assignments(&format!("{line} https://a.example/b/{word} {word}"));
         assert!(masked == format!("{line} https://a.example/b/{} {word}", "*".repeat(word.len())));
+    }
+
+    #[test]
+    fn a_secret_is_found_after_a_long_run_of_references() {
+        let line = "token=$".repeat(30_000);
+        let masked = mask_assignments(&format!("{line}token={}", "s".repeat(1000)));
+        assert!(masked == format!("{line}token={}", "*".repeat(1000)));
     }
 
     #[test]
