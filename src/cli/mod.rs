@@ -104,9 +104,7 @@ fn may_run_an_agent_here(command: &Command) -> bool {
         Command::Chat(_)
             | Command::Task(task::Command::Run { .. })
             | Command::Flow(
-                flow::Command::Tick { .. }
-                    | flow::Command::Approve { .. }
-                    | flow::Command::Reply { .. }
+                flow::Command::Tick | flow::Command::Approve { .. } | flow::Command::Reply { .. }
             )
     )
 }

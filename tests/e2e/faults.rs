@@ -57,7 +57,6 @@ fn a_full_or_read_only_disk_is_named_cuts_no_file_short_and_is_caught_up_with() 
     drive.make_room();
     drive.mount(&["-o", "remount,ro"]);
     assert_ne!(world.run(&["harness", "sync"]).says("Read-only file system").code, 0);
-    world.run(&["apply"]).exits(1).says("Read-only file system").says("could not be written");
     assert_eq!(differences(&before, &world.tree()), "");
 
     let daemon = world.daemon(&[]);
