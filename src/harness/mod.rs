@@ -15,6 +15,7 @@ mod ignore;
 mod instructions;
 mod ledger;
 mod links;
+mod occupancy;
 mod plan;
 mod plugin_code;
 mod render;
