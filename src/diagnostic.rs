@@ -166,7 +166,11 @@ pub struct Stale(PathBuf);
 impl Stale {
     /// Fails unless `content` is what the editor had `seen`, if they say.
     pub fn check(path: &Path, content: &str, seen: Option<&Digest>) -> Result<(), Self> {
-        if seen.is_some_and(|seen| *seen != Digest::of(content)) { Err(Self(path.into())) } else { Ok(()) }
+        if seen.is_some_and(|seen| *seen != Digest::of(content)) {
+            Err(Self(path.into()))
+        } else {
+            Ok(())
+        }
     }
 }
 

@@ -5,6 +5,7 @@
 
 // Doors
 pub mod cli;
+pub mod http;
 pub mod lsp;
 pub mod mcp;
 

@@ -237,7 +237,8 @@ fn mask_value(value: &mut Value, is_named_secret: bool, secrets: &mut Vec<String
 /// 256 random bits, in hex.
 pub fn generate() -> anyhow::Result<String> {
     let mut bytes = [0; 32];
-    getrandom::fill(&mut bytes).map_err(|error| anyhow::anyhow!("the system gives no randomness: {error}"))?;
+    getrandom::fill(&mut bytes)
+        .map_err(|error| anyhow::anyhow!("the system gives no randomness: {error}"))?;
     Ok(hex::encode(bytes))
 }
 

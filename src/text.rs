@@ -62,7 +62,9 @@ pub fn fingerprint(content: impl std::hash::Hash) -> u64 {
 }
 
 /// The SHA-256 of some content, in hex.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+#[derive(
+    Debug, Clone, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize, schemars::JsonSchema,
+)]
 pub struct Digest(pub String);
 
 impl Digest {

@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 use super::Found;
 use crate::context::Context;
 use crate::diagnostic::Missing;
+use crate::policy::{Actor, Identity, Operation, audit, trust};
 use crate::runtime::event::Event;
 use crate::runtime::transcript;
-use crate::policy::{Actor, Identity, Operation, audit, trust};
 use crate::runtime::{Access, Details, Ending, Engine, Host, Session, Setup, process, prompt};
 use crate::spec::agent::RuntimeId;
 use crate::spec::config::TrustStop;
@@ -41,7 +41,7 @@ pub struct Listed {
     pub id: i64,
     pub folder: PathBuf,
     #[schemars(with = "String")]
- pub used_at: Timestamp,
+    pub used_at: Timestamp,
     #[serde(flatten)]
     pub record: Record,
 }
@@ -49,15 +49,28 @@ pub struct Listed {
 impl Listed {
     /// `None` for a chat that never had a record.
     fn read(row: &rusqlite::Row<'_>) -> rusqlite::Result<Option<Self>> {
-        let (id, folder, used_at) = (row.get("id")?, row.get::<_, String>("folder")?.into(), row.get::<_, Millis>("used_at")?.0);
-        Ok(store::json::<Option<Record>>(row, "record")?.map(|record| Self { id, folder, used_at, record }))
+        let (id, folder, used_at) = (
+            row.get("id")?,
+            row.get::<_, String>("folder")?.into(),
+            row.get::<_, Millis>("used_at")?.0,
+        );
+        Ok(store::json::<Option<Record>>(row, "record")?.map(|record| Self {
+            id,
+            folder,
+            used_at,
+            record,
+        }))
     }
 }
 
 /// The newest first, of one agent or of all. One in which nothing was said is left out.
 pub fn list(store: &Store, folder: Option<&Path>, limit: u32) -> Result<Vec<Listed>> {
     let sql = "SELECT * FROM chats WHERE (?1 IS NULL OR folder = ?1) AND record ->> 'title' != '' ORDER BY used_at DESC, id DESC LIMIT ?2";
-    Ok(store.rows(sql, params![folder.map(Path::to_string_lossy), limit], Listed::read)?.into_iter().flatten().collect())
+    Ok(store
+        .rows(sql, params![folder.map(Path::to_string_lossy), limit], Listed::read)?
+        .into_iter()
+        .flatten()
+        .collect())
 }
 
 pub fn get(store: &Store, id: i64) -> Result<Listed> {
@@ -71,13 +84,23 @@ pub fn records(ctx: &Context, id: i64) -> PathBuf {
 }
 
 /// Records a new chat, which nobody holds yet.
-pub fn create(ctx: &Context, store: &Store, actor: Actor, agent: &Found, choice: &EngineChoice, stop: Option<TrustStop>) -> Result<Listed> {
+pub fn create(
+    ctx: &Context,
+    store: &Store,
+    actor: Actor,
+    agent: &Found,
+    choice: &EngineChoice,
+    stop: Option<trust::Pick>,
+) -> Result<Listed> {
     actor.require(Operation::Chat)?;
     let engine = agent.persona()?.engine(ctx, choice)?;
     crate::runtime::locate(ctx, engine.runtime)?;
-    let stop = stop.map(|stop| trust::checked(ctx, stop, engine.runtime)).transpose()?;
-    let stop = stop.or_else(|| trust::default_stop(ctx, agent.agent(), engine.runtime)).unwrap_or(TrustStop::Ask);
-    let record = serde_json::to_string(&Record { engine, stop, title: String::new(), last_turn: None })?;
+    let stop = stop.map(|stop| stop.checked(ctx, actor, engine.runtime)).transpose()?;
+    let stop = stop
+        .or_else(|| trust::default_stop(ctx, agent.agent(), engine.runtime))
+        .unwrap_or(TrustStop::Ask);
+    let record =
+        serde_json::to_string(&Record { engine, stop, title: String::new(), last_turn: None })?;
     let values = params![agent.folder.to_string_lossy(), Millis(ctx.now()), record];
     store.change("INSERT INTO chats (folder, used_at, record) VALUES (?, ?, ?)", values)?;
     get(store, store.last_insert_rowid())
@@ -102,7 +125,7 @@ impl<'a> Chat<'a> {
         actor: Actor,
         agent: &Found,
         choice: &EngineChoice,
-        stop: Option<TrustStop>,
+        stop: Option<trust::Pick>,
     ) -> Result<Self> {
         Self::resume(ctx, store, actor, create(ctx, store, actor, agent, choice, stop)?, None)
     }
@@ -112,15 +135,16 @@ impl<'a> Chat<'a> {
         store: &'a Store,
         actor: Actor,
         chat: Listed,
-        stop: Option<TrustStop>,
+        stop: Option<trust::Pick>,
     ) -> Result<Self> {
         actor.require(Operation::Chat)?;
         let stop =
-            stop.map(|stop| trust::checked(ctx, stop, chat.record.engine.runtime)).transpose()?;
+            stop.map(|stop| stop.checked(ctx, actor, chat.record.engine.runtime)).transpose()?;
         let record = Record { stop: stop.unwrap_or(chat.record.stop), ..chat.record };
-                let (id, folder) = (chat.id, chat.folder);
-let lock = std::fs::File::open(ctx.home.private_folder(records(ctx, id))?)?;
-        lock.try_lock().map_err(|_| anyhow!("chat {id} is open in another terminal, or in the console"))?;
+        let (id, folder) = (chat.id, chat.folder);
+        let lock = std::fs::File::open(ctx.home.private_folder(records(ctx, id))?)?;
+        lock.try_lock()
+            .map_err(|_| anyhow!("chat {id} is open in another terminal, or in the console"))?;
         let left_over: Option<Option<String>> =
             store.row("SELECT token FROM chats WHERE id = ?", [id], |row| row.get(0))?;
         if let Some(token) = left_over.flatten() {
@@ -133,24 +157,17 @@ let lock = std::fs::File::open(ctx.home.private_folder(records(ctx, id))?)?;
             record.engine.runtime,
             record.stop
         );
-        audit::append_for(
-            ctx,
-            store,
- actor,
-            audit::Kind::Run,
-            &format!("chat {id}"),
-            &opened,
-        )?;
+        audit::append_for(ctx, store, actor, audit::Kind::Run, &format!("chat {id}"), &opened)?;
         let token = ulid::Ulid::generate().to_string();
         let values = params![token, serde_json::to_string(&record)?, id];
- store.change("UPDATE chats SET token = ?, record = ?, is_warm = 0 WHERE id = ?", values)?;
+        store.change("UPDATE chats SET token = ?, record = ?, is_warm = 0 WHERE id = ?", values)?;
         Ok(Self { ctx, store, id, record, folder, token, warm: None, _lock: lock })
     }
 
     /// Sends one message. The agent's files are read afresh, so an edit reaches this very turn.
     pub fn send<H: Host>(&mut self, message: &str, host: &mut H) -> Result<Ending<H::Stop>> {
         let (ctx, agent) = (self.ctx, Found::at(self.ctx, &self.folder));
-                let said = ctx.settings.secrets().hide_values(message);
+        let said = ctx.settings.secrets().hide_values(message);
         if self.record.title.is_empty() {
             self.record.title = text::one_line(&said, 60);
         }
@@ -186,7 +203,7 @@ let lock = std::fs::File::open(ctx.home.private_folder(records(ctx, id))?)?;
             }
         };
         let (ending, details) = session.turn(message, host)?;
-        
+
         if details.session.is_some() {
             self.record.last_turn = Some(details);
         }
@@ -194,18 +211,19 @@ let lock = std::fs::File::open(ctx.home.private_folder(records(ctx, id))?)?;
             || ctx.config().runtimes.claude_code.persistent_session;
         self.warm = (stays && matches!(ending, Ending::Answered | Ending::Refused(_)))
             .then(|| (session, ctx.now()));
-                self.save().map(|()| ending)
+        self.save().map(|()| ending)
     }
 
     fn save(&self) -> Result<()> {
         let values = params![
             serde_json::to_string(&self.record)?,
- Millis(self.ctx.now()),
+            Millis(self.ctx.now()),
             self.warm.is_some(),
             self.id
         ];
         self.store
-            .change("UPDATE chats SET record = ?, used_at = ?, is_warm = ? WHERE id = ?", values).map(drop)
+            .change("UPDATE chats SET record = ?, used_at = ?, is_warm = ? WHERE id = ?", values)
+            .map(drop)
     }
 
     /// Lets the agent go if it has been quiet too long, or too many chats have been used since.

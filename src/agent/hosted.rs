@@ -13,10 +13,10 @@ use super::chat::{self, Chat};
 use crate::context::Context;
 use crate::diagnostic::refuse;
 use crate::policy::standing::{self, Deed};
+use crate::policy::trust::Pick;
 use crate::policy::{Actor, Operation, audit};
 use crate::runtime::event::{Action, Event};
 use crate::runtime::{Details, Ending, Host, Question};
-use crate::spec::config::TrustStop;
 use crate::spec::words;
 use crate::store::Store;
 
@@ -80,7 +80,11 @@ pub struct Chats {
 
 impl Chats {
     pub fn new(on_change: impl Fn() + Send + Sync + 'static) -> Arc<Self> {
-        Arc::new(Self { state: Mutex::default(), moved: Condvar::new(), on_change: Box::new(on_change) })
+        Arc::new(Self {
+            state: Mutex::default(),
+            moved: Condvar::new(),
+            on_change: Box::new(on_change),
+        })
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -101,7 +105,9 @@ impl Chats {
 
     /// Whether it came to hold within `patience`.
     fn wait_until(&self, id: i64, patience: Duration, holds: impl Fn(&Held) -> bool) -> bool {
-        let waited = self.moved.wait_timeout_while(self.lock(), patience, |state| !holds(state.chats.entry(id).or_default()));
+        let waited = self.moved.wait_timeout_while(self.lock(), patience, |state| {
+            !holds(state.chats.entry(id).or_default())
+        });
         !waited.unwrap_or_else(PoisonError::into_inner).1.timed_out()
     }
 
@@ -112,7 +118,10 @@ impl Chats {
     /// The chats that wait for an answer or have stopped on an error.
     pub fn stuck(&self) -> Vec<(i64, Moment)> {
         let state = self.lock();
-        let stuck = state.chats.iter().filter(|(_, held)| held.moment.question.is_some() || held.moment.fault.is_some());
+        let stuck = state
+            .chats
+            .iter()
+            .filter(|(_, held)| held.moment.question.is_some() || held.moment.fault.is_some());
         stuck.map(|(id, held)| (*id, held.moment.clone())).collect()
     }
 
@@ -121,7 +130,13 @@ impl Chats {
     }
 
     /// Starts a turn, and returns at once.
-    pub fn send(self: &Arc<Self>, ctx: &Context, actor: Actor, id: i64, text: String) -> Result<()> {
+    pub fn send(
+        self: &Arc<Self>,
+        ctx: &Context,
+        actor: Actor,
+        id: i64,
+        text: String,
+    ) -> Result<()> {
         actor.require(Operation::Chat)?;
         self.change(id, |held| {
             if held.moment.is_busy {
@@ -132,25 +147,47 @@ impl Chats {
                 std::thread::Builder::new().spawn(move || chats.serve(id))?;
             }
             let next = Some(Message { ctx: ctx.clone(), actor, text });
-            *held = Held { moment: Moment { is_busy: true, ..Moment::default() }, next, has_thread: true, ..Held::default() };
+            *held = Held {
+                moment: Moment { is_busy: true, ..Moment::default() },
+                next,
+                has_thread: true,
+                ..Held::default()
+            };
             Ok(())
         })
     }
 
-    pub fn answer(&self, ctx: &Context, store: &Store, actor: Actor, (id, question): (i64, &str), answer: Answer) -> Result<()> {
+    pub fn answer(
+        &self,
+        ctx: &Context,
+        store: &Store,
+        actor: Actor,
+        (id, question): (i64, &str),
+        answer: Answer,
+    ) -> Result<()> {
         actor.require(Operation::Decide)?;
         self.change(id, |held| {
-            let Some(asked) = held.moment.question.as_ref().filter(|asked| asked.id == question) else {
+            let Some(asked) = held.moment.question.as_ref().filter(|asked| asked.id == question)
+            else {
                 refuse!("that question has been answered already");
             };
             match (answer, &asked.deed) {
                 (Answer::Standing, Some(deed)) => standing::grant(ctx, store, actor, deed)?,
-                (Answer::Standing, None) => refuse!("what the guard asks about is asked every time"),
+                (Answer::Standing, None) => {
+                    refuse!("what the guard asks about is asked every time")
+                }
                 _ => {}
             }
             // The turn audits the answer as the person's.
             if actor != Actor::Person {
-                audit::append_for(ctx, store, actor, audit::Kind::Run, &format!("chat {id}"), "answered for the person")?;
+                audit::append_for(
+                    ctx,
+                    store,
+                    actor,
+                    audit::Kind::Run,
+                    &format!("chat {id}"),
+                    "answered for the person",
+                )?;
             }
             (held.moment.question, held.is_allowed) = (None, Some(answer != Answer::Deny));
             Ok(())
@@ -165,10 +202,17 @@ impl Chats {
     }
 
     /// An agent is started at its level, so a warm one is let go.
-    pub fn set_trust(&self, ctx: &Context, store: &Store, actor: Actor, id: i64, stop: TrustStop) -> Result<()> {
+    pub fn set_trust(
+        &self,
+        ctx: &Context,
+        store: &Store,
+        actor: Actor,
+        id: i64,
+        stop: Pick,
+    ) -> Result<()> {
         actor.require(Operation::Chat)?;
         let listed = chat::get(store, id)?;
-        crate::policy::trust::checked(ctx, stop, listed.record.engine.runtime)?;
+        stop.checked(ctx, actor, listed.record.engine.runtime)?;
         if self.moment(id).is_busy {
             refuse!("the agent is at work at its present level; stop it first");
         }
@@ -184,7 +228,9 @@ impl Chats {
     /// Ends every turn and every warm agent.
     pub fn close(&self) {
         let ids: Vec<_> = self.lock().chats.keys().copied().collect();
-        std::thread::scope(|threads| ids.into_iter().for_each(|id| drop(threads.spawn(move || self.let_go(id)))));
+        std::thread::scope(|threads| {
+            ids.into_iter().for_each(|id| drop(threads.spawn(move || self.let_go(id))))
+        });
     }
 
     fn serve(&self, id: i64) {
@@ -193,8 +239,12 @@ impl Chats {
             held.next.take()
         };
         while let Some(message) = self.change(id, take) {
-            let conversed = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.converse(id, message)));
-            if let Err(error) = conversed.unwrap_or_else(|_| Err(anyhow::anyhow!("dorkos hit a fault of its own"))) {
+            let conversed = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+                self.converse(id, message)
+            }));
+            if let Err(error) =
+                conversed.unwrap_or_else(|_| Err(anyhow::anyhow!("dorkos hit a fault of its own")))
+            {
                 self.end_turn(id, Some(format!("{error:#}")));
             }
         }
@@ -211,12 +261,16 @@ impl Chats {
         let mut chat = Chat::resume(&ctx, &store, actor, chat::get(&store, id)?, None)?;
         loop {
             let ending = chat.send(&text, &mut Turn { chats: self, ctx: &ctx, id })?;
-            self.end_turn(id, if let Ending::Failed(failure) = ending { Some(failure.message) } else { None });
+            self.end_turn(
+                id,
+                if let Ending::Failed(failure) = ending { Some(failure.message) } else { None },
+            );
             let is_called = |held: &Held| held.next.is_some() || held.must_let_go;
             while chat.is_warm() && !self.wait_until(id, Duration::from_secs(5), is_called) {
                 let _ = chat.rest();
             }
-            let next = self.with(id, |held| held.next.take_if(|next| next.ctx.config() == ctx.config()));
+            let next =
+                self.with(id, |held| held.next.take_if(|next| next.ctx.config() == ctx.config()));
             let Some(next) = next else { return Ok(()) };
             text = next.text;
         }
@@ -249,7 +303,9 @@ impl Host for Turn<'_> {
             deed: deed.clone(),
         };
         self.chats.change(self.id, |held| held.moment.question = Some(asked));
-        while !self.chats.wait_until(self.id, Duration::from_hours(1), |held| held.is_allowed.is_some() || held.must_stop) {}
+        while !self.chats.wait_until(self.id, Duration::from_hours(1), |held| {
+            held.is_allowed.is_some() || held.must_stop
+        }) {}
         self.chats.change(self.id, |held| {
             held.moment.question = None;
             held.is_allowed.take().unwrap_or(false)

@@ -43,6 +43,13 @@ impl Found {
         Self { folder: folder.into(), persona }
     }
 
+    /// As its files are on disk, which where a ref is followed is not yet what runs.
+    pub fn on_disk(ctx: &Context, folder: &Path) -> Self {
+        let desired =
+            crate::source::Desired::load(&Scope::project(folder), crate::runtime::persona::wants);
+        Self { folder: folder.into(), persona: Persona::of(ctx, &desired) }
+    }
+
     pub fn agent(&self) -> Option<&Agent> {
         self.persona.as_ref().ok()?.agent.as_ref()
     }
@@ -51,9 +58,12 @@ impl Found {
         crate::runtime::persona::name(self.agent(), &self.folder)
     }
 
-        /// The person's own words, whichever file holds them.
+    /// The person's own words, whichever file holds them.
     pub fn instructions(&self) -> String {
-        self.persona.as_ref().map(|persona| traits::prose_of(persona.soul_or_legacy()).0).unwrap_or_default()
+        self.persona
+            .as_ref()
+            .map(|persona| traits::prose_of(persona.soul_or_legacy()).0)
+            .unwrap_or_default()
     }
 
     pub fn boundaries(&self) -> &str {
@@ -61,7 +71,12 @@ impl Found {
     }
 
     /// What it would be told in a chat, were these its instructions and boundaries.
-    pub fn prompt_with(&self, ctx: &Context, instructions: Option<&str>, boundaries: Option<&str>) -> Result<String> {
+    pub fn prompt_with(
+        &self,
+        ctx: &Context,
+        instructions: Option<&str>,
+        boundaries: Option<&str>,
+    ) -> Result<String> {
         let mut persona = self.persona()?.clone();
         let levels = self.agent().and_then(|agent| agent.traits.clone()).unwrap_or_default();
         persona.soul = instructions.map(|prose| traits::soul(&levels, prose)).or(persona.soul);
@@ -70,7 +85,7 @@ impl Found {
         Ok(crate::runtime::prompt::system_prompt(ctx, &persona, &engine, &self.folder, true))
     }
 
-pub fn persona(&self) -> Result<&Persona> {
+    pub fn persona(&self) -> Result<&Persona> {
         self.persona.as_ref().map_err(|fault| anyhow!("{}: {fault}", self.name()))
     }
 }
@@ -81,7 +96,7 @@ pub fn all<'a>(ctx: &Context, scopes: impl IntoIterator<Item = &'a Scope>) -> Ve
 }
 
 pub fn folders<'a>(ctx: &Context, scopes: impl IntoIterator<Item = &'a Scope>) -> Vec<PathBuf> {
-let mut folders: Vec<_> = std::fs::read_dir(ctx.home.root().join("agents"))
+    let mut folders: Vec<_> = std::fs::read_dir(ctx.home.root().join("agents"))
         .into_iter()
         .flatten()
         .flatten()
@@ -97,7 +112,7 @@ let mut folders: Vec<_> = std::fs::read_dir(ctx.home.root().join("agents"))
             .map(|scope| scope.root().to_owned()),
     );
     folders.retain(|folder| folder.join(layout::AGENT).exists());
- folders
+    folders
 }
 
 /// The one agent with this name, id or folder.
@@ -119,6 +134,17 @@ pub fn find(agents: Vec<Found>, selector: &str) -> Result<Found> {
         _ => bail!(
             "several agents are called `{selector}`; give the id or the folder, from `dorkos agent list`"
         ),
+    }
+}
+
+pub fn require_unused<'a>(
+    ctx: &Context,
+    scopes: impl IntoIterator<Item = &'a Scope>,
+    name: &str,
+) -> Result<()> {
+    match all(ctx, scopes).iter().find(|other| other.name() == name) {
+        Some(other) => refuse!("there is already an agent `{name}`, in {}", other.folder.display()),
+        None => Ok(()),
     }
 }
 

@@ -18,7 +18,7 @@ pub(super) struct ActivityArgs {
     /// approval, denial, refusal, setting, run or fault
     #[arg(long)]
     kind: Option<Kind>,
-    /// person, agent, outsider, dorkos, unknown, or an agent's name
+    /// person, agent, key, outsider, dorkos, unknown, or an agent's name
     #[arg(long, visible_alias = "agent", value_name = "WHO")]
     actor: Option<String>,
     /// A time, or how long ago, such as 12h
@@ -37,8 +37,10 @@ fn since(text: &str) -> Result<Timestamp, &'static str> {
 
 pub(super) fn run(session: &Session, out: &mut Output, args: ActivityArgs) -> Result<Exit> {
     let ActivityArgs { text, kind, actor, since, limit } = args;
-    let entries =
-        audit::list(&Store::open(session.ctx()?)?, &Filter { kind, actor, since, text, limit })?;
+    let entries = audit::list(
+        &Store::open(session.ctx()?)?,
+        &Filter { kind, actor, since, text, before: None, limit },
+    )?;
     out.answer(&entries, |out| {
         let row = |entry: &audit::Entry| {
             let style = match entry.kind {

@@ -10,7 +10,7 @@ use super::output::{BOLD, Output, plain};
 use super::{Exit, Session};
 use crate::agent::{self, Changes, Found};
 use crate::context::Context;
-use crate::diagnostic::refuse;
+
 use crate::reconcile::Workspace;
 use crate::runtime::traits::{self, Preset};
 use crate::runtime::{persona, prompt};
@@ -233,12 +233,7 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
         }
         Command::Create { given, name, path, changes } => {
             let name = given.or(name).unwrap_or_default();
-            if let Some(other) =
-                agent::all(ctx, &workspace.scopes).iter().find(|other| other.name() == name)
-            {
-                refuse!("there is already an agent `{name}`, in {}", other.folder.display());
-            }
-
+            agent::require_unused(ctx, &workspace.scopes, &name)?;
             let folder =
                 agent::create(ctx, session.actor, &name, path.as_deref(), &changes.checked(ctx)?)?;
             path.map(|_| crate::project::add(ctx, session.actor, &folder, Default::default()))

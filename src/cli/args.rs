@@ -6,8 +6,8 @@ use clap::{Args, Parser, Subcommand};
 use serde_json::{Value, json};
 
 use super::{
-    activity, agent, chat, config, export, flow, guard, harness, inbox, machine, manual, plugin,
-    project, reconcile, servers, task, validate,
+    activity, agent, auth, chat, config, export, flow, guard, harness, inbox, machine, manual,
+    plugin, project, reconcile, servers, task, validate,
 };
 use crate::settings::Flag;
 use crate::spec::config::LogLevel;
@@ -55,12 +55,15 @@ pub(super) struct DaemonFlags {
     /// Run only the tasks of projects inside this folder
     #[arg(long, short, value_name = "PATH")]
     boundary: Option<PathBuf>,
-    /// The console's port (this version has no console)
+    /// The console's port
     #[arg(long, short, value_parser = clap::value_parser!(u16).range(1..))]
     port: Option<u16>,
-    /// Do not open the console in a browser (this version has no console)
+    /// Do not open the console  in a browser
     #[arg(long)]
     no_open: bool,
+    /// Make the console reachable through ngrok; needs login to be on
+    #[arg(long, short)]
+    tunnel: bool,
 }
 
 impl DaemonFlags {
@@ -73,6 +76,7 @@ impl DaemonFlags {
             ("--boundary", "/server/boundary", path(&self.boundary)),
             ("--port", "/server/port", self.port.map(Value::from)),
             ("--no-open", "/server/open", self.no_open.then_some(false.into())),
+            ("--tunnel", "/tunnel/enabled", self.tunnel.then_some(true.into())),
             ("--log-level", "/logging/level", self.log_level.map(|level| json!(level))),
             ("--tasks", "/scheduler/enabled", self.tasks.then_some(true.into())),
             ("--no-tasks", "/scheduler/enabled", self.no_tasks.then_some(false.into())),
@@ -150,6 +154,9 @@ pub(super) enum Command {
         #[command(subcommand)]
         command: Option<config::Command>,
     },
+    /// Turn the console's login on or off, and make API keys
+    #[command(subcommand)]
+    Auth(auth::Command),
     /// Run a project's tasks somewhere else
     #[command(subcommand)]
     Export(export::Command),

@@ -93,8 +93,9 @@ pub(super) fn run(session: &Session, out: &mut Output, args: ChatArgs) -> Result
     ctx.settings.require_valid()?;
     let found = agent::pick(&workspace, args.agent.as_deref())?;
     let is_any_agents = args.agent.is_none() && (args.list || args.resume.flatten().is_some());
-    let mut earlier = chat::list(store, Some(found.folder.as_path()).filter(|_| !is_any_agents), u32::MAX)?;
- earlier.retain(|chat| chat.record.last_turn.is_some());
+    let mut earlier =
+        chat::list(store, Some(found.folder.as_path()).filter(|_| !is_any_agents), u32::MAX)?;
+    earlier.retain(|chat| chat.record.last_turn.is_some());
     if args.list {
         let row = |chat: &chat::Listed| {
             vec![
@@ -118,7 +119,7 @@ pub(super) fn run(session: &Session, out: &mut Output, args: ChatArgs) -> Result
                 store,
                 session.actor,
                 wanted.context("there is no such chat; see `dorkos chat --list`")?,
-                args.trust,
+                args.trust.map(Into::into),
             )?
         }
         None => {
@@ -129,7 +130,7 @@ pub(super) fn run(session: &Session, out: &mut Output, args: ChatArgs) -> Result
                 account: args.account,
                 claude_model: None,
             };
-            Chat::begin(ctx, store, session.actor, &found, &choice, args.trust)?
+            Chat::begin(ctx, store, session.actor, &found, &choice, args.trust.map(Into::into))?
         }
     };
     out.styled(

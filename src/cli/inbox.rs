@@ -32,8 +32,11 @@ pub(super) struct DenyArgs {
 pub(super) fn list(session: &Session, out: &mut Output) -> Result<Exit> {
     let workspace = session.workspace(out)?;
     let waiting = inbox::waiting(&workspace)?;
-    let entries =
-        waiting.here.iter().map(|subject| subject.entry(&workspace.store)).collect::<Result<Vec<_>>>()?;
+    let entries = waiting
+        .here
+        .iter()
+        .map(|subject| subject.entry(&workspace.store))
+        .collect::<Result<Vec<_>>>()?;
     let mut flow_items = Vec::new();
     for scope in &workspace.scopes {
         let count = crate::flow::status::waiting(workspace.ctx, &workspace.store, scope)?.len();

@@ -3,6 +3,7 @@
 mod activity;
 mod agent;
 mod args;
+mod auth;
 mod chat;
 mod config;
 mod export;
@@ -66,7 +67,11 @@ pub fn main() -> ExitCode {
         Ok(Exit::Findings) => 1,
         Err(error) => {
             out.failure(&error);
-            if error.is::<Refusal>() || error.is::<Forbidden>() || error.is::<Invalid>() || error.is::<policy::trust::Unconfirmed>() {
+            if error.is::<Refusal>()
+                || error.is::<Forbidden>()
+                || error.is::<Invalid>()
+                || error.is::<policy::trust::Unconfirmed>()
+            {
                 1
             } else {
                 2
@@ -143,6 +148,7 @@ fn dispatch(session: &Session, out: &mut Output, command: Option<Command>) -> Re
         Some(Command::Agent(command)) => agent::run(session, out, command),
         Some(Command::Chat(args)) => chat::run(session, out, args),
         Some(Command::Service(command)) => machine::service(session, out, command),
+        Some(Command::Auth(command)) => auth::run(session, out, command),
         Some(Command::Doctor) => machine::doctor(session, out),
         Some(Command::Task(command)) => task::run(session, out, command),
         Some(Command::Flow(command)) => flow::run(session, out, command),

@@ -5,7 +5,7 @@ use clap::Parser;
 
 use super::args::{Cli, Command, SkillCommand};
 use super::machine::ServiceCommand;
-use super::{agent, config, flow, harness, project, servers, task};
+use super::{agent, auth, config, flow, harness, project, servers, task};
 use crate::policy::{self, Operation};
 use crate::settings::edit::Key;
 
@@ -54,6 +54,14 @@ pub(super) fn of(command: Option<&Command>) -> Operation {
         | Command::Config { command: None } => Read,
         Command::Init(_) | Command::Schema(_) | Command::Man(_) => SetUp,
         Command::Apply => Apply,
+        Command::Auth(command) => match command {
+            auth::Command::Status => Read,
+            auth::Command::Enable { .. }
+            | auth::Command::Disable
+            | auth::Command::Password
+            | auth::Command::SignOut
+            | auth::Command::Key(_) => ChangeLogin,
+        },
         Command::Approve(_) | Command::Deny(_) => Decide,
         Command::Install(args) if args.allow_hooks => Decide,
         Command::Install(_) | Command::Update(_) | Command::Uninstall(_) => ChangePlugins,

@@ -67,12 +67,15 @@ pub(super) fn daemon(session: &Session, out: &mut Output) -> Result<Exit> {
             session.home.config_file().display()
         ));
     }
+    crate::http::check_start(ctx)?;
     let project = match session.configured_project()? {
         Some(configured) => Some(configured),
         None => session.project()?,
     };
     let colour = anstream::stderr().current_choice() != anstream::ColorChoice::Never;
-    crate::daemon::run(ctx.clone(), project, colour).map(|()| Exit::Fine)
+    let is_at_terminal = std::io::IsTerminal::is_terminal(&std::io::stderr());
+    let open_console = |daemon| crate::http::start(daemon, is_at_terminal);
+    crate::daemon::run(ctx.clone(), project, colour, open_console).map(|()| Exit::Fine)
 }
 
 pub(super) fn status(session: &Session, out: &mut Output, args: &StatusArgs) -> Result<Exit> {
@@ -93,7 +96,7 @@ pub(super) fn status(session: &Session, out: &mut Output, args: &StatusArgs) -> 
             projects: Vec<&'a status::ProjectStatus>,
             resources: &'a [&'a Resource],
         }
-        let daemon = json!({ "running": daemon.is_some(), "pid": daemon.map(|daemon| daemon.pid), "polling": daemon.is_some_and(|daemon| daemon.polling), "noAgent": no_agent });
+        let daemon = json!({ "running": daemon.is_some(), "pid": daemon.map(|daemon| daemon.pid), "polling": daemon.is_some_and(|daemon| daemon.polling), "noAgent": no_agent, "console": daemon.map(|daemon| &daemon.console) });
         out.json(&Status {
             daemon,
             projects: scopes.iter().filter_map(|scope| scope.project.as_ref()).collect(),
@@ -119,6 +122,22 @@ pub(super) fn status(session: &Session, out: &mut Output, args: &StatusArgs) -> 
         no_agent.iter().for_each(|why| {
             out.styled(WAITING, format_args!("Runs on the default runtime will fail: {why}."))
         });
+        if let Some(console) = daemon.map(|daemon| &daemon.console) {
+            let places: Vec<_> = console
+                .url
+                .iter()
+                .chain(&console.network)
+                .chain(&console.tunnel)
+                .map(String::as_str)
+                .collect();
+            if !places.is_empty() {
+                out.line(format_args!("The console is at {}.", places.join(" and ")));
+            }
+            console
+                .fault
+                .iter()
+                .for_each(|fault| out.styled(WAITING, format_args!("The console: {fault}.")));
+        }
         scopes.iter().for_each(|scope| show_scope(out, scope, args.all, daemon.is_some()));
         if scopes.iter().all(|scope| scope.project.is_none()) {
             out.line("\nThere are no projects yet. Run `dorkos init` in one.");

@@ -47,6 +47,19 @@ pub struct Info {
     pub polling: bool,
     /// Why the daemon finds no agent CLI.
     pub no_agent: Option<String>,
+    #[serde(default)]
+    pub console: Addresses,
+}
+
+/// Where the console is.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct Addresses {
+    pub url: Option<String>,
+    /// The address that it listens on beyond this machine.
+    pub network: Option<String>,
+    pub tunnel: Option<String>,
+    /// Why it is not where the settings want it.
+    pub fault: Option<String>,
 }
 
 impl Info {

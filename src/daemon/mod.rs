@@ -5,6 +5,7 @@
 
 pub mod control;
 mod fetcher;
+mod handle;
 mod log;
 mod queue;
 mod retry;
@@ -21,16 +22,22 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use control::{Info, Reply, Request};
 use scopes::Scopes;
+use tokio::sync::watch;
 use tracing::{error, info, warn};
 use workers::Workers;
 
+use crate::agent::hosted::Chats;
 use crate::context::Context;
+use crate::policy::standing;
 use crate::policy::{audit, petitions};
+use crate::reconcile::needs::Need;
 use crate::schedule::{self, runs};
 use crate::settings::{Settings, edit};
 use crate::source::Scope;
 use crate::store::{self, Store};
 use crate::{runtime, text};
+
+pub use self::handle::{Handle, Live};
 
 /// Timers stand still while the machine sleeps, so the wall clock is read at least this often.
 const HEARTBEAT: Duration = Duration::from_secs(1);
@@ -42,6 +49,9 @@ enum Event {
     Asked(Request, tokio::sync::oneshot::Sender<Reply>),
     RunEnded(runs::RunId),
     Fetched(Scope, Result<()>),
+    Visit(Box<dyn FnOnce(&mut Daemon) + Send>),
+    /// Something has changed that is in no file and not in the database.
+    Moved,
     Stop,
 }
 
@@ -58,10 +68,23 @@ struct Daemon {
     info: Arc<Mutex<Info>>,
     next_full_pass: Instant,
     is_ready: bool,
+    chats: Arc<Chats>,
+    changes: watch::Sender<Context>,
+    /// Counts what changes outside the database.
+    moves: u64,
+    /// That count and the database's own, as they were last announced.
+    announced: (u64, store::Progress),
+    needs: Option<Arc<[Need]>>,
 }
 
-/// Runs until a signal stops it. No other thread may have been started.
-pub fn run(ctx: Context, started_in: Option<Scope>, colour: bool) -> Result<()> {
+/// Runs until a signal stops it. No other thread may have been started. What `open_doors` returns
+/// is dropped at the end.
+pub fn run<Doors>(
+    ctx: Context,
+    started_in: Option<Scope>,
+    colour: bool,
+    open_doors: impl FnOnce(Handle) -> Result<Doors>,
+) -> Result<()> {
     let (events, inbox) = mpsc::channel();
     let stop = events.clone();
     crate::signals::on_stop(move || drop(stop.send(Event::Stop)))?;
@@ -74,8 +97,18 @@ pub fn run(ctx: Context, started_in: Option<Scope>, colour: bool) -> Result<()> 
     let store = Store::open(&ctx)?;
     petitions::forget_earlier_process(&store)?;
     audit::catch_up_on_settings(&ctx, &store)?;
+    standing::end_if_unwatched(&ctx, &store)?;
     let info = Arc::new(Mutex::new(Info { pid: std::process::id(), ..Info::default() }));
     let (scopes, workers) = (Scopes::new(events.clone()), Workers::new(events.clone()));
+    let moved = events.clone();
+    let chats = Chats::new(move || drop(moved.send(Event::Moved)));
+    let (changes, watching) = watch::channel(ctx.clone());
+    let handle = Handle {
+        events: events.clone(),
+        changes: watching,
+        info: Arc::clone(&info),
+        chats: Arc::clone(&chats),
+    };
     let mut daemon = Daemon {
         ctx,
         store,
@@ -88,12 +121,19 @@ pub fn run(ctx: Context, started_in: Option<Scope>, colour: bool) -> Result<()> 
         info: Arc::clone(&info),
         next_full_pass: Instant::now(),
         is_ready: false,
+        chats,
+        changes,
+        moves: 0,
+        announced: Default::default(),
+        needs: None,
     };
 
     daemon.say_hello();
     daemon.follow_settings();
     let socket = control::serve(&daemon.ctx.home, events, info)?;
+    let doors = open_doors(handle)?;
     daemon.full_pass();
+
     daemon.is_ready = true;
     let count = daemon.scopes.projects().count();
     info!(
@@ -104,8 +144,11 @@ pub fn run(ctx: Context, started_in: Option<Scope>, colour: bool) -> Result<()> 
     );
     daemon.serve(&inbox);
 
-    drop(socket);
-    daemon.workers.stop();
+    drop((socket, inbox, doors));
+    std::thread::scope(|threads| {
+        threads.spawn(|| daemon.chats.close());
+        daemon.workers.stop();
+    });
     info!("stopped");
     Ok(())
 }
@@ -155,6 +198,8 @@ impl Daemon {
         let mut next_heartbeat = Instant::now();
         loop {
             self.fire();
+            self.announce_changes();
+
             let until_slot = self
                 .scopes
                 .timetable
@@ -183,6 +228,8 @@ impl Daemon {
                         self.fetcher.note(&scope, &fetched);
                         self.scopes.look_at_refs(&scope);
                     }
+                    Event::Visit(visit) => visit(self),
+                    Event::Moved => self.moves += 1,
                     Event::Stop => return,
                 }
             }
@@ -196,12 +243,22 @@ impl Daemon {
         }
     }
 
+    /// Tells the doors if anything has changed since they were last told.
+    fn announce_changes(&mut self) {
+        let now = (self.moves, self.store.progress());
+        if std::mem::replace(&mut self.announced, now) != now {
+            self.needs = None;
+            self.changes.send_replace(self.ctx.clone());
+        }
+    }
+
     fn reconcile_settled(&mut self) {
         if self.next_full_pass <= Instant::now() {
             self.full_pass();
             return;
         }
         let work = self.scopes.take_settled();
+        self.moves += work.len() as u64;
         if work.values().any(queue::Work::touches_settings) && self.reload_settings() {
             self.full_pass();
         } else if !work.is_empty()
@@ -243,11 +300,15 @@ impl Daemon {
                 pause
             };
         self.publish();
+        self.moves += 1;
         report.map_err(|error| format!("{error:#}"))
     }
 
     /// Returns whether any setting changed. A broken file changes none.
     fn reload_settings(&mut self) -> bool {
+        if let Err(error) = standing::follow_settings(&self.ctx, &self.store) {
+            error!("standing permissions do not count for now: {error:#}");
+        }
         let settings = match Settings::load(&self.ctx.home, self.ctx.settings.inputs.clone()) {
             Ok(settings) if settings.require_valid().is_ok() => settings,
             // The pass over the home folder reports what is wrong with config.json.
@@ -292,14 +353,18 @@ impl Daemon {
     }
 
     fn answer(&mut self, request: Request) -> Reply {
-        match request {
+        let reply = match request {
             Request::Apply => self.full_pass_with_report(),
             Request::Decided => self
                 .scopes
                 .judge_again(&self.ctx, &self.store)
                 .map_err(|error| format!("{error:#}")),
             Request::Queued | Request::Info => Ok(Default::default()),
-        }
+        };
+        // Before the reply, so that the next request meets the new settings.
+        self.moves += 1;
+        self.announce_changes();
+        reply
     }
 
     fn fire(&mut self) {

@@ -18,7 +18,7 @@ use crate::flow::clock::Seat;
 use crate::policy::View;
 use crate::reconcile::{Pass, Report};
 use crate::report::Kind;
-use crate::schedule::{TaskId, Timetable, commits};
+use crate::schedule::{Task, TaskId, Timetable, commits};
 use crate::source::{Desired, RelPath, Scope, Want, state_folder};
 use crate::store::Store;
 use crate::text;
@@ -29,7 +29,7 @@ const LOGGED_ONE_BY_ONE: usize = 25;
 struct Watched {
     view: View,
     was_present: bool,
-    tasks: HashSet<TaskId>,
+    tasks: BTreeMap<TaskId, Task>,
     /// The conflicts that were logged, so that each is told once.
     told: HashSet<PathBuf>,
     /// The branches as they last stood, so that a full pass is not taken for a commit.
@@ -73,6 +73,10 @@ impl Scopes {
         self.watched.keys().filter(|scope| scope.is_project())
     }
 
+    pub(super) fn all(&self) -> impl Iterator<Item = (&View, &BTreeMap<TaskId, Task>)> {
+        self.watched.values().map(|watched| (&watched.view, &watched.tasks))
+    }
+
     pub(super) fn is_polling(&self) -> bool {
         self.watcher.is_blind
     }
@@ -83,7 +87,7 @@ impl Scopes {
             self.watched.extract_if(.., |scope, _| !scopes.contains(scope)).collect();
         for (scope, watched) in &dropped {
             info!("no longer watching {}", scope.root().display());
-            watched.tasks.iter().for_each(|task| self.timetable.remove(*task));
+            watched.tasks.keys().for_each(|task| self.timetable.remove(*task));
         }
         if !dropped.is_empty() {
             self.watcher = Watcher::new(self.events.clone());
@@ -97,7 +101,7 @@ impl Scopes {
                 Watched {
                     view,
                     was_present: false,
-                    tasks: HashSet::new(),
+                    tasks: BTreeMap::new(),
                     told: HashSet::new(),
                     tips: None,
                     seat: None,
@@ -339,8 +343,7 @@ impl Watched {
         let pass = Pass::plan_unless(ctx, store, &self.view, paths, is_unfinished)?;
         let pass = if ctx.config().harness.auto_sync { pass } else { pass.without_projections() };
         if let Some(task) = pass.schedule.flow_task() {
-            let queued_at =
-                self.seat.as_ref().map_or(jiff::Timestamp::UNIX_EPOCH, |seat| seat.queued_at);
+            let queued_at = self.seat.as_ref().and_then(|seat| seat.queued_at);
             self.seat = task
                 .dials
                 .clone()
@@ -348,8 +351,11 @@ impl Watched {
                 .map(|config| Seat { config, queued_at });
         }
         let applied = pass.apply(ctx, store)?;
-        for arming in applied.armings {
-            self.tasks.insert(arming.id());
+        for mut arming in applied.armings {
+            match arming.task.take() {
+                Some(task) => self.tasks.insert(arming.id(), task),
+                None => self.tasks.remove(&arming.id()),
+            };
             timetable.set(arming);
         }
         let (name, report) = (self.view.scope().name(), applied.report);

@@ -65,14 +65,20 @@ impl Workers {
                         ctx.now(),
                     )?;
                 } else if let Some(started) = Started::take(ctx, store, run)? {
-                    self.spawn(ctx.clone(), started)?;
+                    self.spawn(ctx.clone(), started, None)?;
                 }
             }
         }
         Ok(())
     }
 
-    fn spawn(&mut self, ctx: Context, started: Started) -> Result<()> {
+    /// `only` keeps a tick to the gates of one item.
+    pub(super) fn spawn(
+        &mut self,
+        ctx: Context,
+        started: Started,
+        only: Option<String>,
+    ) -> Result<()> {
         let (id, is_flow, stop) = (started.run.id, started.run.is_flow(), Arc::clone(&self.stop));
         let name = format!("{}: run {id} of {}", started.run.scope(&ctx).name(), started.run.task);
         // Flow's loops look every minute, and log for themselves what they do.
@@ -91,7 +97,7 @@ impl Workers {
                     &store,
                     started,
                     &Owner { stop: &stop, observe: &|_| {}, vouched: &[] },
-                    None,
+                    only.as_deref(),
                 )
             }) {
                 Ok(Outcome { status: Status::Completed | Status::Skipped, .. }) if is_routine => {}

@@ -62,7 +62,8 @@ pub(super) fn take_wake(store: &Store, project: &Scope) -> Result<bool> {
 /// What runs on an interval: each loop that is on and, where no file event tells of a change, the poll.
 fn timers(config: &FlowConfig) -> Vec<(Option<LoopId>, SignedDuration)> {
     let shortest = if config.is_pushed_to() { POLL_BESIDE_WEBHOOK } else { SignedDuration::ZERO };
-    let poll = (config.tracker != TrackerKind::Files).then(|| (None, millis(config.ingestion.poll_interval_ms).max(shortest)));
+    let poll = (config.tracker != TrackerKind::Files)
+        .then(|| (None, millis(config.ingestion.poll_interval_ms).max(shortest)));
     config
         .loops
         .in_order()
@@ -94,25 +95,26 @@ pub(super) fn coming(
 pub struct Seat {
     pub config: std::sync::Arc<FlowConfig>,
     /// A tick that could not begin leaves its loops due, and must not be tried again every second.
-    pub queued_at: Timestamp,
+    pub queued_at: Option<Timestamp>,
 }
 
 impl Seat {
     pub fn queue_if_due(&mut self, store: &Store, project: &Scope, now: Timestamp) -> Result<()> {
         // A new seat looks at everything, so that what a kill cut off need not wait for recovery's interval.
-        if self.queued_at == Timestamp::UNIX_EPOCH {
+        if self.queued_at.is_none() {
             set(store, project, POLL, now, None)?;
             wake(store, project, now)?;
         }
-        let is_rested = timers(&self.config)
-            .into_iter()
-            .any(|(_, interval)| now.duration_since(self.queued_at).abs() >= interval);
+        let is_since = |at| self.queued_at.is_none_or(|queued| at > queued);
+        let is_rested = timers(&self.config).into_iter().any(|(_, interval)| {
+            self.queued_at.is_none_or(|queued| now.duration_since(queued).abs() >= interval)
+        });
         let is_due = coming(store, project, &self.config, now)?
             .into_iter()
-            .any(|(_, at)| at <= now && (at > self.queued_at || is_rested));
-        let is_woken = get(store, project, WAKE)?.is_some_and(|(at, _)| at > self.queued_at);
+            .any(|(_, at)| at <= now && (is_since(at) || is_rested));
+        let is_woken = get(store, project, WAKE)?.is_some_and(|(at, _)| is_since(at));
         if (is_due || is_woken) && runs::queue_loops(store, project)? {
-            self.queued_at = now;
+            self.queued_at = Some(now);
         }
         Ok(())
     }

@@ -84,7 +84,12 @@ fn say(desk: &Desk<'_>, id: &str, signal: &Signal) -> Result<()> {
 
 /// Approves the plan, or the commit that was put up for review. Returns that commit. With `seen`,
 /// only at the gate that has that [`super::status::Item::gate`].
-pub fn approve(desk: &Desk<'_>, actor: Actor, id: &str, seen: Option<&str>) -> Result<Option<String>> {
+pub fn approve(
+    desk: &Desk<'_>,
+    actor: Actor,
+    id: &str,
+    seen: Option<&str>,
+) -> Result<Option<String>> {
     actor.require(Operation::ClearGate)?;
     let mut record = desk.record(id)?;
     if seen.is_some_and(|seen| seen != record.gate()) {
@@ -255,7 +260,14 @@ pub fn report(
 }
 
 /// Flips flow-drain's `enabled`. Where a ref is followed that takes a commit, so there it pauses on this machine.
-pub fn switch(ctx: &Context, store: &Store, actor: Actor, task: &Task, is_on: bool) -> Result<()> {
+pub fn switch(
+    ctx: &Context,
+    store: &Store,
+    actor: Actor,
+    task: &Task,
+    is_on: bool,
+    seen: Option<&crate::text::Digest>,
+) -> Result<()> {
     // Switching on also ends a pause for failures.
     if is_on {
         schedule::resume(ctx, store, actor, task)?;
@@ -263,5 +275,5 @@ pub fn switch(ctx: &Context, store: &Store, actor: Actor, task: &Task, is_on: bo
     if task.tree.snapshot().is_some() {
         return if is_on { Ok(()) } else { schedule::pause(ctx, store, actor, task) };
     }
-    schedule::switch(ctx, store, actor, task, is_on, None)
+    schedule::switch(ctx, store, actor, task, is_on, seen)
 }

@@ -17,7 +17,9 @@ use crate::source::Scope;
 use crate::spec::item::{Size, WorkState};
 use crate::store::{self, Store};
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Phase {
     /// Its stage is to be done, and nobody has begun.
@@ -189,13 +191,13 @@ impl Record {
             .collect())
     }
 
-        /// Those that are parked or up for review.
+    /// Those that are parked or up for review.
     pub fn at_gates(store: &Store, project: &Scope) -> Result<Vec<Self>> {
         let sql = "SELECT * FROM flow_items WHERE scope = ? AND record ->> 'phase' IN ('asking', 'plan-gate', 'blocked', 'needs-rebase', 'review')";
         store.rows(sql, [project.key()], Self::read)
     }
 
-/// A blank one if the item was never taken.
+    /// A blank one if the item was never taken.
     pub fn get(store: &Store, project: &Scope, item: &str) -> Result<Self> {
         let found = store.row(
             "SELECT * FROM flow_items WHERE scope = ? AND item = ?",
@@ -255,12 +257,18 @@ impl Record {
         self.outbox.push(Note { text: text.into(), ..Note::default() });
     }
 
-        /// Differs for each time that it is left for the person.
+    /// Differs for each time that it is left for the person.
     pub fn gate(&self) -> String {
-        crate::text::Digest::of(format!("{} {}", self.since, self.offered.as_deref().unwrap_or_default())).short().into()
+        crate::text::Digest::of(format!(
+            "{} {}",
+            self.since,
+            self.offered.as_deref().unwrap_or_default()
+        ))
+        .short()
+        .into()
     }
 
-/// Whether a tick can get on with it.
+    /// Whether a tick can get on with it.
     pub fn is_runnable(&self) -> bool {
         self.phase == Phase::Queued && (!self.by_hand || self.stage == Stage::Review)
     }

@@ -34,12 +34,12 @@ impl Stage {
         Self::ALL.iter().copied().find(|later| *later > self).unwrap_or(Self::Done)
     }
 
-        /// The one that a label names.
+    /// The one that a label names.
     pub(super) fn among(labels: &[String]) -> Option<Self> {
         labels.iter().find_map(|label| label.strip_prefix("stage/")?.parse().ok())
     }
 
-/// The stage that a ready item begins at.
+    /// The stage that a ready item begins at.
     pub(super) fn to_begin(labelled: Option<Self>) -> Self {
         labelled.filter(|stage| (Self::Ideate..=Self::Verify).contains(stage)).unwrap_or_default()
     }

@@ -21,13 +21,13 @@ pub struct Item {
     pub title: String,
     pub stage: Stage,
     pub phase: Phase,
- pub standing: String,
- /// Differs for each time that it is left for the person.
- pub gate: String,
+    pub standing: String,
+    /// Differs for each time that it is left for the person.
+    pub gate: String,
     /// The question in full, or what else it waits for.
     pub why: Option<String>,
     #[schemars(with = "String")]
- pub since: Timestamp,
+    pub since: Timestamp,
     pub tokens: u64,
     pub branch: String,
     pub worktree: Option<PathBuf>,
@@ -41,7 +41,7 @@ pub struct Item {
 pub struct LoopRun {
     pub name: LoopId,
     #[schemars(with = "Option<String>")]
- pub last_run: Option<Timestamp>,
+    pub last_run: Option<Timestamp>,
 }
 
 #[derive(Debug, Clone, Serialize, schemars::JsonSchema)]
@@ -61,24 +61,50 @@ pub struct Status {
 
 impl Item {
     fn of(ctx: &Context, record: &Record) -> Self {
-        let is_orphan = record.phase == Phase::Working && !record.run.is_some_and(|run| runs::has_owner(ctx, RunId(run)));
-        let Record { item: id, title, stage, phase, why, since, branch, worktree, .. } = record.clone();
-        let standing = if is_orphan { format!("its {stage} stage was cut off; the next tick recovers it") } else { record.standing() };
-        let (commit, review) = if stage == Stage::Review { (record.offered.clone(), record.review_at.clone()) } else { (None, None) };
+        let is_orphan = record.phase == Phase::Working
+            && !record.run.is_some_and(|run| runs::has_owner(ctx, RunId(run)));
+        let Record { item: id, title, stage, phase, why, since, branch, worktree, .. } =
+            record.clone();
+        let standing = if is_orphan {
+            format!("its {stage} stage was cut off; the next tick recovers it")
+        } else {
+            record.standing()
+        };
+        let (commit, review) = if stage == Stage::Review {
+            (record.offered.clone(), record.review_at.clone())
+        } else {
+            (None, None)
+        };
         let (gate, tokens) = (record.gate(), record.total_tokens);
-        Self { id, title, stage, phase, standing, gate, why, since, tokens, branch, worktree, commit, review }
+        Self {
+            id,
+            title,
+            stage,
+            phase,
+            standing,
+            gate,
+            why,
+            since,
+            tokens,
+            branch,
+            worktree,
+            commit,
+            review,
+        }
     }
 }
 
 /// `None` if flow has never taken it up.
 pub fn item(ctx: &Context, store: &Store, project: &Scope, id: &str) -> Result<Option<Item>> {
-    Ok(Some(Record::get(store, project, id)?).filter(|record| !record.branch.is_empty()).map(|record| Item::of(ctx, &record)))
+    Ok(Some(Record::get(store, project, id)?)
+        .filter(|record| !record.branch.is_empty())
+        .map(|record| Item::of(ctx, &record)))
 }
 
 pub fn of(ctx: &Context, store: &Store, project: &Scope, config: &FlowConfig) -> Result<Status> {
     let records = Record::all(store, project)?;
     let item = |record| Item::of(ctx, record);
-let items = |wanted: fn(Phase) -> bool| {
+    let items = |wanted: fn(Phase) -> bool| {
         records.values().filter(|record| wanted(record.phase)).map(item).collect()
     };
     let last_run = |(name, _): (LoopId, _)| {
@@ -99,9 +125,14 @@ let items = |wanted: fn(Phase) -> bool| {
 /// The items that wait for the person, and that they have not yet answered.
 pub fn waiting(ctx: &Context, store: &Store, project: &Scope) -> Result<Vec<Item>> {
     let mut items = Vec::new();
-    for record in Record::at_gates(store, project)?.iter().filter(|record| record.phase != Phase::Review || record.approved.is_none()) {
+    for record in Record::at_gates(store, project)?
+        .iter()
+        .filter(|record| record.phase != Phase::Review || record.approved.is_none())
+    {
         let said = super::signals::waiting(store, project, Some(&record.item))?;
-        items.extend((!said.iter().any(|(_, signal)| signal.is_persons())).then(|| Item::of(ctx, record)));
+        items.extend(
+            (!said.iter().any(|(_, signal)| signal.is_persons())).then(|| Item::of(ctx, record)),
+        );
     }
     Ok(items)
 }

@@ -34,26 +34,39 @@ pub struct Delivery<'a> {
 impl<'a> Delivery<'a> {
     /// Its id, if this project's tracker signed it.
     fn id_if_genuine(&self, ctx: &Context, config: &FlowConfig) -> Option<&'a str> {
-        let secret = config.webhook_secret(|name| ctx.env().get(name)).filter(|_| config.is_pushed_to())?;
+        let secret =
+            config.webhook_secret(|name| ctx.env().get(name)).filter(|_| config.is_pushed_to())?;
         let header = self.header;
         let (signature, id) = match config.tracker {
-            TrackerKind::Github => (header("x-hub-signature-256")?.strip_prefix("sha256=")?, header("x-github-delivery")?),
+            TrackerKind::Github => (
+                header("x-hub-signature-256")?.strip_prefix("sha256=")?,
+                header("x-github-delivery")?,
+            ),
             TrackerKind::Linear => (header("linear-signature")?, header("linear-delivery")?),
             TrackerKind::Files => return None,
         };
         let key = hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes());
         hmac::verify(&key, self.body, &hex::decode(signature).ok()?).ok()?;
         let is_fresh = || {
-            let sent = serde_json::from_slice::<serde_json::Value>(self.body).ok()?["webhookTimestamp"].as_i64()?;
+            let sent =
+                serde_json::from_slice::<serde_json::Value>(self.body).ok()?["webhookTimestamp"]
+                    .as_i64()?;
             Some(ctx.now().duration_since(Timestamp::from_millisecond(sent).ok()?).abs() <= FRESH)
         };
         (config.tracker == TrackerKind::Github || is_fresh()?).then_some(id)
     }
 
-    pub fn receive(&self, ctx: &Context, store: &Store, project: &Scope, config: &FlowConfig) -> Result<Reception> {
+    pub fn receive(
+        &self,
+        ctx: &Context,
+        store: &Store,
+        project: &Scope,
+        config: &FlowConfig,
+    ) -> Result<Reception> {
         let Some(id) = self.id_if_genuine(ctx, config) else { return Ok(Reception::Refused) };
         store.atomically(|| {
-            store.change("DELETE FROM deliveries WHERE at < ?", [Millis(ctx.now() - REMEMBERED)])?;
+            store
+                .change("DELETE FROM deliveries WHERE at < ?", [Millis(ctx.now() - REMEMBERED)])?;
             // The id is not signed, so a replay could bring a new one.
             for mark in [Digest::of(self.body), Digest::of(id)] {
                 let sql = "INSERT OR IGNORE INTO deliveries VALUES (?, ?, ?)";

@@ -52,8 +52,8 @@ const TEMPLATE_ENDINGS: [&str; 10] = [
 const OURS: [&str; 7] = [".env", "api-key", "secrets", "mcp", "relay", "backups", "state.db"];
 /// Names that are a secret's only if such a file is there, and in some cases only if it holds this.
 const BY_CONTENT: [(&str, &str); 7] = [
-("/config.local.json", "trackerToken"),
-("/config.local.json", "webhookSecret"),
+    ("/config.local.json", "trackerToken"),
+    ("/config.local.json", "webhookSecret"),
     (".env", ""),
     (".envrc", ""),
     (".pem", "PRIVATE KEY"),

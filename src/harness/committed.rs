@@ -1,8 +1,8 @@
 //! Projections also arrive through git, in a clone or from another branch, unknown to the ledger.
 //! Whatever is exactly what the committed sources give is ours all the same.
 
-use std::path::{Path, PathBuf};
 use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 

@@ -63,7 +63,11 @@ impl Plan<'_> {
         let row = |kind: &Projected| {
             let sources = self.sources_of(*kind);
             let cells = self.harnesses.iter().map(|harness| self.cell(*kind, &sources, *harness));
-            (!sources.is_empty()).then(|| Row { kind: *kind, count: sources.len(), cells: cells.collect() })
+            (!sources.is_empty()).then(|| Row {
+                kind: *kind,
+                count: sources.len(),
+                cells: cells.collect(),
+            })
         };
         Projected::ALL.iter().filter_map(row).collect()
     }
@@ -71,15 +75,22 @@ impl Plan<'_> {
     fn sources_of(&self, kind: Projected) -> Vec<&str> {
         let (own, sources) = (self.site.own, &self.sources);
         match kind {
-            Projected::Instructions => own.of_kind(FileKind::Instructions).map(|(path, _)| path.as_str()).collect(),
+            Projected::Instructions => {
+                own.of_kind(FileKind::Instructions).map(|(path, _)| path.as_str()).collect()
+            }
             Projected::Skills => {
                 let files = own.under(layout::SKILLS).chain(own.under(layout::PLUGINS));
                 files.filter(|(_, file)| file.is_skill()).map(|(path, _)| path.as_str()).collect()
             }
             Projected::Hooks => sources.hooks.iter().map(|hook| hook.source.as_str()).collect(),
-            Projected::Servers => sources.servers.iter().map(|server| server.source.as_str()).collect(),
+            Projected::Servers => {
+                sources.servers.iter().map(|server| server.source.as_str()).collect()
+            }
             _ => {
-                let of_kind = sources.artifacts.iter().filter(|found| Some(found.item.kind) == kind.artifact());
+                let of_kind = sources
+                    .artifacts
+                    .iter()
+                    .filter(|found| Some(found.item.kind) == kind.artifact());
                 of_kind.map(|found| found.source.as_str()).collect()
             }
         }
@@ -88,13 +99,20 @@ impl Plan<'_> {
     fn cell(&self, kind: Projected, sources: &[&str], harness: HarnessId) -> Cell {
         let starts = kind.starts(self.site.places(harness));
         let is_here = |path: &str| starts.iter().any(|start| path.starts_with(start));
-        let conflicts = self.findings.conflicts.iter().filter(|conflict| is_here(conflict.path.as_str()));
-        let conflicts: Vec<_> = conflicts.map(|conflict| format!("{}: {}", conflict.path, conflict.reason)).collect();
-        let dropped = self.dropped.iter().filter(|dropped| dropped.harness == Some(harness) && sources.contains(&dropped.source.as_str()));
-        let dropped: Vec<_> = dropped.map(|dropped| format!("{}: {}", dropped.source, dropped.reason)).collect();
+        let conflicts =
+            self.findings.conflicts.iter().filter(|conflict| is_here(conflict.path.as_str()));
+        let conflicts: Vec<_> =
+            conflicts.map(|conflict| format!("{}: {}", conflict.path, conflict.reason)).collect();
+        let dropped = self.dropped.iter().filter(|dropped| {
+            dropped.harness == Some(harness) && sources.contains(&dropped.source.as_str())
+        });
+        let dropped: Vec<_> =
+            dropped.map(|dropped| format!("{}: {}", dropped.source, dropped.reason)).collect();
         let reach = match () {
             () if !conflicts.is_empty() => Reach::Conflict,
-            () if self.findings.steps.iter().any(|step| is_here(step.path.as_str())) => Reach::Behind,
+            () if self.findings.steps.iter().any(|step| is_here(step.path.as_str())) => {
+                Reach::Behind
+            }
             () if !dropped.is_empty() => Reach::Partial,
             () => Reach::InSync,
         };

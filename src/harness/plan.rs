@@ -89,8 +89,8 @@ pub struct Plan<'a> {
     /// The ledger, if the plan covers everything rather than a few skills.
     pub(super) ledger: Option<Ledger>,
     pub(super) harnesses: Vec<HarnessId>,
- pub(super) dropped: Vec<Dropped>,
- pub(super) sources: Sources,
+    pub(super) dropped: Vec<Dropped>,
+    pub(super) sources: Sources,
 }
 
 impl<'a> Plan<'a> {
@@ -219,7 +219,7 @@ impl<'a> Plan<'a> {
         }
     }
 
-    pub(super) fn outcome_without_changes(&self) -> Outcome {
+    pub fn outcome_without_changes(&self) -> Outcome {
         let conflicts = self.findings.conflicts.iter().map(|conflict| Resource {
             diff: conflict.diff.clone(),
             ..self.resource(conflict.path.as_str(), State::Conflict, Some(conflict.reason.clone()))

@@ -33,8 +33,11 @@ pub fn patience(ctx: &Context, store: &Store) -> Result<Option<SignedDuration>> 
 pub fn update(ctx: &Context, store: &Store, blocked: &[Blocked]) -> Result<Option<Timestamp>> {
     let Some(patience) = patience(ctx, store)? else { return Ok(None) };
     let now = ctx.now();
-    let read = |row: &rusqlite::Row<'_>| Ok((row.get::<_, String>(0)?, (row.get::<_, Millis>(1)?.0, row.get::<_, bool>(2)?)));
-    let mut answered: HashMap<_, _> = store.rows("SELECT need, since, is_sent FROM escalations", [], read)?.into_iter().collect();
+    let read = |row: &rusqlite::Row<'_>| {
+        Ok((row.get::<_, String>(0)?, (row.get::<_, Millis>(1)?.0, row.get::<_, bool>(2)?)))
+    };
+    let mut answered: HashMap<_, _> =
+        store.rows("SELECT need, since, is_sent FROM escalations", [], read)?.into_iter().collect();
     let known: Vec<_> = blocked.iter().map(|need| (need, answered.remove(&need.key))).collect();
     if !answered.is_empty() || known.iter().any(|(_, known)| known.is_none()) {
         store.atomically(|| {
@@ -55,14 +58,28 @@ pub fn update(ctx: &Context, store: &Store, blocked: &[Blocked]) -> Result<Optio
     let (due, later): (Vec<_>, Vec<_>) = unsent.partition(|(_, at)| *at <= now);
     let next = later.iter().map(|(_, at)| *at).min();
     let Some((first, _)) = due.first() else {
-        let is_any_still_told = known.iter().any(|(_, known)| known.is_some_and(|(_, is_sent)| is_sent));
+        let is_any_still_told =
+            known.iter().any(|(_, known)| known.is_some_and(|(_, is_sent)| is_sent));
         if answered.values().any(|(_, is_sent)| *is_sent) && !is_any_still_told {
-            push::send(ctx, store, &Message { title: "Answered".into(), body: "That has been dealt with.".into(), quiet: true })?;
+            push::send(
+                ctx,
+                store,
+                &Message {
+                    title: "Answered".into(),
+                    body: "That has been dealt with.".into(),
+                    quiet: true,
+                },
+            )?;
         }
         return Ok(next);
     };
-    let more = if blocked.len() > 1 { format!(", and {} more", blocked.len() - 1) } else { String::new() };
-    let message = Message { title: "dorkos needs you".into(), body: format!("{}{more}", first.title), quiet: false };
+    let more =
+        if blocked.len() > 1 { format!(", and {} more", blocked.len() - 1) } else { String::new() };
+    let message = Message {
+        title: "dorkos needs you".into(),
+        body: format!("{}{more}", first.title),
+        quiet: false,
+    };
     let is_sent = push::send(ctx, store, &message)? > 0;
     let since = if is_sent { now } else { now + RETRY - patience };
     store.atomically(|| {

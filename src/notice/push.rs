@@ -75,7 +75,8 @@ fn signing_key(store: &Store) -> Result<EcdsaKeyPair> {
     let random = SystemRandom::new();
     let stored = || store.row("SELECT pkcs8 FROM push_key", [], |row| row.get::<_, Vec<u8>>(0));
     if stored()?.is_none() {
-        let new = EcdsaKeyPair::generate_pkcs8(&ES256, &random).map_err(|_| anyhow!("cannot make a key"))?;
+        let new = EcdsaKeyPair::generate_pkcs8(&ES256, &random)
+            .map_err(|_| anyhow!("cannot make a key"))?;
         store.change("INSERT OR IGNORE INTO push_key VALUES (1, ?)", [new.as_ref()])?;
     }
     EcdsaKeyPair::from_pkcs8(&ES256, &stored()?.unwrap_or_default(), &random)
@@ -100,13 +101,22 @@ pub fn devices(store: &Store) -> Result<Vec<Device>> {
     })
 }
 
-pub fn add(ctx: &Context, store: &Store, actor: Actor, name: &str, subscription: &Subscription) -> Result<()> {
+pub fn add(
+    ctx: &Context,
+    store: &Store,
+    actor: Actor,
+    name: &str,
+    subscription: &Subscription,
+) -> Result<()> {
     actor.require(Operation::ChangeDevices)?;
     if subscription.builder().is_none() {
-        refuse!("that is no push subscription: it needs an https endpoint and the browser's two keys");
+        refuse!(
+            "that is no push subscription: it needs an https endpoint and the browser's two keys"
+        );
     }
     let (name, Subscription { endpoint, keys }) = (one_line(name, 60), subscription);
-    let sql = "REPLACE INTO devices (name, endpoint, public_key, auth, added_at) VALUES (?, ?, ?, ?, ?)";
+    let sql =
+        "REPLACE INTO devices (name, endpoint, public_key, auth, added_at) VALUES (?, ?, ?, ?, ?)";
     store.change(sql, params![name, endpoint, keys.p256dh, keys.auth, Millis(ctx.now())])?;
     audit::append_for(ctx, store, actor, Kind::Setting, &format!("device {name}"), "added")
 }
@@ -125,14 +135,22 @@ pub fn send(ctx: &Context, store: &Store, message: &Message) -> Result<usize> {
     let mut reached = 0;
     for device in devices(store)? {
         // Safari shows every push as a new one, so there a quiet one would be a second alert.
-        let is_apples = device.subscription.address().is_some_and(|uri| uri.host().is_some_and(|host| host.ends_with(".push.apple.com")));
+        let is_apples = device
+            .subscription
+            .address()
+            .is_some_and(|uri| uri.host().is_some_and(|host| host.ends_with(".push.apple.com")));
         if message.quiet && is_apples {
             continue;
         }
-        let fault = send_to(ctx, store, &device.subscription, message).err().map(|error| format!("{error:#}"));
+        let fault = send_to(ctx, store, &device.subscription, message)
+            .err()
+            .map(|error| format!("{error:#}"));
         fault.iter().for_each(|fault| tracing::warn!("no push reached {}: {fault}", device.name));
         reached += usize::from(fault.is_none());
-        store.change("UPDATE devices SET fault = ?1 WHERE id = ?2 AND fault IS NOT ?1", params![fault, device.id])?;
+        store.change(
+            "UPDATE devices SET fault = ?1 WHERE id = ?2 AND fault IS NOT ?1",
+            params![fault, device.id],
+        )?;
     }
     Ok(reached)
 }
@@ -140,7 +158,8 @@ pub fn send(ctx: &Context, store: &Store, message: &Message) -> Result<usize> {
 fn send_to(ctx: &Context, store: &Store, to: &Subscription, message: &Message) -> Result<()> {
     let hide = |text: &str, limit| one_line(&ctx.settings.secrets().hide_all(text), limit);
     let body = json!({"title": hide(&message.title, 100), "body": hide(&message.body, 400), "quiet": message.quiet});
-    let mut request = to.builder().context("its subscription is damaged")?.build(body.to_string())?;
+    let mut request =
+        to.builder().context("its subscription is damaged")?.build(body.to_string())?;
     let headers = [
         ("authorization", authorization(ctx, store, request.uri())?),
         // A push that is still on its way gives place to the next.
@@ -159,13 +178,21 @@ fn send_to(ctx: &Context, store: &Store, to: &Subscription, message: &Message) -
 }
 
 fn authorization(ctx: &Context, store: &Store, endpoint: &Uri) -> Result<String> {
-    let (scheme, authority) = endpoint.scheme().zip(endpoint.authority()).context("it has no address")?;
+    let (scheme, authority) =
+        endpoint.scheme().zip(endpoint.authority()).context("it has no address")?;
     // Apple refuses a contact that is not at a real domain, and no tunnel opens without an owner.
     let contact = format!("mailto:{}", login::owner(store)?.unwrap_or("nobody@example.org".into()));
     let expires = (ctx.now() + SignedDuration::from_hours(12)).as_second();
     let claims = json!({"aud": format!("{scheme}://{authority}"), "exp": expires, "sub": contact});
-    let unsigned = [json!({"typ": "JWT", "alg": "ES256"}), claims].map(|part| BASE64.encode(part.to_string())).join(".");
+    let unsigned = [json!({"typ": "JWT", "alg": "ES256"}), claims]
+        .map(|part| BASE64.encode(part.to_string()))
+        .join(".");
     let key = signing_key(store)?;
-    let signature = key.sign(&SystemRandom::new(), unsigned.as_bytes()).map_err(|_| anyhow!("cannot sign"))?;
-    Ok(format!("vapid t={unsigned}.{}, k={}", BASE64.encode(signature), BASE64.encode(key.public_key())))
+    let signature =
+        key.sign(&SystemRandom::new(), unsigned.as_bytes()).map_err(|_| anyhow!("cannot sign"))?;
+    Ok(format!(
+        "vapid t={unsigned}.{}, k={}",
+        BASE64.encode(signature),
+        BASE64.encode(key.public_key())
+    ))
 }

@@ -18,7 +18,7 @@ pub enum Actor {
     Person,
     /// An agent, and the variable that gave it away.
     Agent(&'static str),
-        Outsider,
+    Outsider,
     /// A program that calls the API.
     Caller(Credential),
 }
@@ -71,8 +71,12 @@ impl Actor {
             (Self::Caller(credential), _) => {
                 let why = match credential {
                     Credential::RunToken(_) => "this is an agent's token",
-                    Credential::None if operation.is_open_to_keys() => "a script needs a key for that, from `dorkos auth key create`",
-                    _ => "no script or API key counts as one for that; use the console or your terminal",
+                    Credential::None if operation.is_open_to_keys() => {
+                        "a script needs a key for that, from `dorkos auth key create`"
+                    }
+                    _ => {
+                        "no script or API key counts as one for that; use the console or your terminal"
+                    }
                 };
                 Err(Forbidden(format!("only a person may {to_do}, and {why}")))
             }

@@ -97,7 +97,7 @@ pub fn decide(
 /// Approves one version of a task with the never-ask level that its file asks for.
 pub fn grant_full(ctx: &Context, store: &Store, actor: Actor, request: &Request) -> Result<()> {
     actor.require(Operation::GrantMore)?;
- if !trust::is_acknowledged(ctx) {
+    if !trust::is_acknowledged(ctx) {
         return trust::refuse_unacknowledged(crate::spec::config::TrustStop::Autonomy);
     }
     store.atomically(|| {

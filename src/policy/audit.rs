@@ -32,9 +32,15 @@ impl Who {
     pub fn of(ctx: &Context, store: &Store, actor: Actor) -> Result<Self> {
         Ok(match actor {
             Actor::Person => Role::Person.into(),
-            Actor::Caller(Credential::None) => Self { place: Some("the API, with no key".into()), ..Role::Agent.into() },
-            Actor::Caller(Credential::RunToken(row)) => Identity::in_row(store, row)?.map_or(Role::Agent.into(), Into::into),
-            Actor::Caller(Credential::ApiKey(id)) => Self { agent: super::keys::name_of(store, id)?, ..Role::Key.into() },
+            Actor::Caller(Credential::None) => {
+                Self { place: Some("the API, with no key".into()), ..Role::Agent.into() }
+            }
+            Actor::Caller(Credential::RunToken(row)) => {
+                Identity::in_row(store, row)?.map_or(Role::Agent.into(), Into::into)
+            }
+            Actor::Caller(Credential::ApiKey(id)) => {
+                Self { agent: super::keys::name_of(store, id)?, ..Role::Key.into() }
+            }
             Actor::Outsider => {
                 Self { agent: ctx.env().get(OUTSIDER).map(Into::into), ..Role::Outsider.into() }
             }
@@ -71,8 +77,8 @@ impl std::fmt::Display for Who {
 #[derive(Debug, Serialize, schemars::JsonSchema)]
 #[schemars(rename = "Activity")]
 pub struct Entry {
- pub id: i64,
-#[schemars(with = "String")]
+    pub id: i64,
+    #[schemars(with = "String")]
     pub at: Timestamp,
     pub kind: Kind,
     #[serde(flatten)]
@@ -191,12 +197,14 @@ pub struct Filter {
     pub since: Option<Timestamp>,
     /// Text that the subject, the detail or the place holds.
     pub text: Option<String>,
+    /// Only entries older than the one with this id.
+    pub before: Option<i64>,
     pub limit: u32,
 }
 
 /// The newest first.
 pub fn list(store: &Store, filter: &Filter) -> Result<Vec<Entry>> {
-    let sql = "SELECT * FROM audit WHERE (?1 IS NULL OR kind = ?1) AND (?2 IS NULL OR ?2 COLLATE NOCASE IN (actor, agent))
+    let sql = "SELECT * FROM audit WHERE id < ?6 AND (?1 IS NULL OR kind = ?1) AND (?2 IS NULL OR ?2 COLLATE NOCASE IN (actor, agent))
         AND (?3 IS NULL OR at >= ?3) AND (?4 IS NULL OR instr(lower(concat_ws(' ', subject, detail, place)), lower(?4)))
         ORDER BY id DESC LIMIT ?5";
     let values = params![
@@ -204,7 +212,8 @@ pub fn list(store: &Store, filter: &Filter) -> Result<Vec<Entry>> {
         filter.actor,
         filter.since.map(Millis),
         filter.text,
-        filter.limit
+        filter.limit,
+        filter.before.unwrap_or(i64::MAX)
     ];
     store.rows(sql, values, |row| {
         Ok(Entry {

@@ -10,12 +10,12 @@ use super::{Actor, Operation, trust};
 use super::{login, standing};
 use crate::context::Context;
 use crate::diagnostic::refuse;
-use crate::text::Digest;
 use crate::settings::edit::{self, Key};
 use crate::source::json_edit::JsonFile;
 use crate::spec::agent::RuntimeId;
 use crate::spec::config::{self, TrustStop};
 use crate::store::Store;
+use crate::text::Digest;
 
 const ACKNOWLEDGED_AT: &[&str] = &["ui", "autonomyAcknowledgedAt"];
 const LOGIN: &[&str] = &["auth", "enabled"];
@@ -48,8 +48,16 @@ pub fn change(
     change_if_seen(ctx, actor, [subject, detail], None, |file, _| change(file))
 }
 
-fn change_if_seen(ctx: &Context, actor: Actor, told: [&str; 2], seen: Option<&Digest>, change: impl FnOnce(&mut JsonFile, &Store) -> Result<()>) -> Result<bool> {
-    audited(ctx, actor, told, |store| edit::change(&ctx.home, seen, |file| change(file, store)).map(|changed| (changed, changed)))
+fn change_if_seen(
+    ctx: &Context,
+    actor: Actor,
+    told: [&str; 2],
+    seen: Option<&Digest>,
+    change: impl FnOnce(&mut JsonFile, &Store) -> Result<()>,
+) -> Result<bool> {
+    audited(ctx, actor, told, |store| {
+        edit::change(&ctx.home, seen, |file| change(file, store)).map(|changed| (changed, changed))
+    })
 }
 
 /// `work` says whether it changed anything. The database stays locked meanwhile, so that a daemon
@@ -63,8 +71,8 @@ fn audited<T>(
     let store = Store::open(ctx)?;
     store.atomically(|| {
         standing::end_if_unwatched(ctx, &store)?;
- let (changed, result) = work(&store)?;
- standing::follow_settings(ctx, &store)?;
+        let (changed, result) = work(&store)?;
+        standing::follow_settings(ctx, &store)?;
         if changed {
             audit::append_settings(ctx, &store, &Who::of(ctx, &store, actor)?, subject, detail)?;
         }
@@ -86,9 +94,16 @@ fn is_on(file: &JsonFile, key: &[&str]) -> bool {
 }
 
 /// Refuses to switch on what needs a login where there is none, and notes when standing permissions end.
-fn follow_login(ctx: &Context, store: &Store, before: &JsonFile, file: &mut JsonFile) -> Result<()> {
+fn follow_login(
+    ctx: &Context,
+    store: &Store,
+    before: &JsonFile,
+    file: &mut JsonFile,
+) -> Result<()> {
     let has_login = is_on(file, LOGIN) && login::owner(store)?.is_some();
-    if let Some(key) = NEED_LOGIN.iter().find(|key| !has_login && is_on(file, key) && !is_on(before, key)) {
+    if let Some(key) =
+        NEED_LOGIN.iter().find(|key| !has_login && is_on(file, key) && !is_on(before, key))
+    {
         refuse!("{} needs login to be on, with an owner; run `dorkos auth enable`", key.join("."));
     }
     let are_standing = |file: &JsonFile| is_on(file, LOGIN) && is_on(file, STANDING);
@@ -100,8 +115,14 @@ fn follow_login(ctx: &Context, store: &Store, before: &JsonFile, file: &mut Json
 
 /// Sets a key, or with `None` puts it back to its default. With `seen`, only in the file that has
 /// that digest. Returns whether the file changed.
-pub fn set(ctx: &Context, actor: Actor, key: &Key<'_>, value: Option<&Value>, seen: Option<&Digest>) -> Result<bool> {
- let dotted = key.parts.join(".");
+pub fn set(
+    ctx: &Context,
+    actor: Actor,
+    key: &Key<'_>,
+    value: Option<&Value>,
+    seen: Option<&Digest>,
+) -> Result<bool> {
+    let dotted = key.parts.join(".");
     actor.require(operation(&dotted, value))?;
     let detail = match value {
         Some(_) if config::holds_secret(&key.pointer) => format!("set to {}", crate::secret::MASK),
@@ -112,7 +133,7 @@ pub fn set(ctx: &Context, actor: Actor, key: &Key<'_>, value: Option<&Value>, se
         None => "reset".into(),
     };
     change_if_seen(ctx, actor, [&dotted, &detail], seen, |file, store| {
- let unchanged = JsonFile::parse(&file.text())?;
+        let unchanged = JsonFile::parse(&file.text())?;
         let is_acknowledged =
             |file: &JsonFile| file.get(ACKNOWLEDGED_AT).is_some_and(|at| !at.is_null());
         let (before, was_acknowledged) = (unasked_stops(&unchanged), is_acknowledged(&unchanged));

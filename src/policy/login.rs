@@ -61,7 +61,11 @@ pub fn is_on(ctx: &Context, store: &Store) -> Result<bool> {
 
 fn hash(password: &str) -> Result<String> {
     if !PASSWORD_LENGTH.contains(&password.chars().count()) {
-        refuse!("a password has from {} to {} characters", PASSWORD_LENGTH.start(), PASSWORD_LENGTH.end());
+        refuse!(
+            "a password has from {} to {} characters",
+            PASSWORD_LENGTH.start(),
+            PASSWORD_LENGTH.end()
+        );
     }
     let _turn = HASHING.lock();
     let hashed: Result<PasswordHash, _> = Argon2::default().hash_password(password.as_bytes());
@@ -70,22 +74,32 @@ fn hash(password: &str) -> Result<String> {
 
 fn is_password(password: &str, hash: &str) -> bool {
     let _turn = HASHING.lock();
-    PasswordHash::new(hash).is_ok_and(|hash| Argon2::default().verify_password(password.as_bytes(), &hash).is_ok())
+    PasswordHash::new(hash)
+        .is_ok_and(|hash| Argon2::default().verify_password(password.as_bytes(), &hash).is_ok())
 }
 
 /// Makes the first and only account, and turns login on.
-pub fn sign_up(ctx: &Context, store: &Store, actor: Actor, email: &str, password: &str) -> Result<()> {
+pub fn sign_up(
+    ctx: &Context,
+    store: &Store,
+    actor: Actor,
+    email: &str,
+    password: &str,
+) -> Result<()> {
     const CLOSED: &str = "there is an owner already, so sign-up is closed";
     actor.require(Operation::ChangeLogin)?;
     let email = email.trim().to_lowercase();
     if owner(store)?.is_some() {
         refuse!("{CLOSED}");
     }
-    let is_address = email.split_once('@').is_some_and(|(name, host)| !name.is_empty() && !host.is_empty());
+    let is_address =
+        email.split_once('@').is_some_and(|(name, host)| !name.is_empty() && !host.is_empty());
     if !is_address || email.len() > 254 || email.contains(char::is_whitespace) {
         refuse!("that is not an email address");
     }
-    if store.change("INSERT OR IGNORE INTO owner VALUES (1, ?, ?)", [&email, &hash(password)?])? == 0 {
+    if store.change("INSERT OR IGNORE INTO owner VALUES (1, ?, ?)", [&email, &hash(password)?])?
+        == 0
+    {
         refuse!("{CLOSED}");
     }
     audit::append_for(ctx, store, actor, Kind::Setting, "login", &format!("{email} is the owner"))?;
@@ -93,7 +107,8 @@ pub fn sign_up(ctx: &Context, store: &Store, actor: Actor, email: &str, password
 }
 
 pub fn switch(ctx: &Context, actor: Actor, is_on: bool) -> Result<()> {
-    super::config::set(ctx, actor, &Key::parse("auth.enabled")?, Some(&is_on.into()), None).map(drop)
+    super::config::set(ctx, actor, &Key::parse("auth.enabled")?, Some(&is_on.into()), None)
+        .map(drop)
 }
 
 /// Also signs every browser out.
@@ -131,40 +146,90 @@ fn count_try(ctx: &Context, store: &Store, source: &str) -> Result<()> {
 
 /// Returns the token for the browser to keep. Tries are throttled by `source`, so that a stranger
 /// cannot lock the person out of their own machine.
-pub fn sign_in(ctx: &Context, store: &Store, source: &str, email: &str, password: &str) -> Result<String> {
+pub fn sign_in(
+    ctx: &Context,
+    store: &Store,
+    source: &str,
+    email: &str,
+    password: &str,
+) -> Result<String> {
     count_try(ctx, store, source)?;
-    let account = store.row("SELECT email, password FROM owner", [], |row| Ok((row.get::<_, String>(0)?, row.get::<_, String>(1)?)))?;
+    let account = store.row("SELECT email, password FROM owner", [], |row| {
+        Ok((row.get::<_, String>(0)?, row.get::<_, String>(1)?))
+    })?;
     // The password first, so that the time taken does not tell whether the email is right.
-    if !account.is_some_and(|(owner, hash)| is_password(password, &hash) && owner == email.trim().to_lowercase()) {
-        audit::append(ctx, store, &Role::Unknown.into(), Kind::Refusal, "sign-in", &format!("from {source}"))?;
+    if !account.is_some_and(|(owner, hash)| {
+        is_password(password, &hash) && owner == email.trim().to_lowercase()
+    }) {
+        audit::append(
+            ctx,
+            store,
+            &Role::Unknown.into(),
+            Kind::Refusal,
+            "sign-in",
+            &format!("from {source}"),
+        )?;
         return Err(Denied::Wrong.into());
     }
     let token = secret::generate()?;
     store.atomically(|| {
         store.change("DELETE FROM sign_in_tries WHERE source = ?", [source])?;
         store.change("DELETE FROM sign_ins WHERE used_at < ?", [Millis(ctx.now() - LIFETIME)])?;
-        store.change("INSERT INTO sign_ins VALUES (?, ?)", params![Digest::of(&token).0, Millis(ctx.now())])?;
-        audit::append_for(ctx, store, Actor::Person, Kind::Setting, "sign-in", &format!("from {source}"))
+        store.change(
+            "INSERT INTO sign_ins VALUES (?, ?)",
+            params![Digest::of(&token).0, Millis(ctx.now())],
+        )?;
+        audit::append_for(
+            ctx,
+            store,
+            Actor::Person,
+            Kind::Setting,
+            "sign-in",
+            &format!("from {source}"),
+        )
     })?;
     Ok(token)
 }
 
 pub fn is_signed_in(ctx: &Context, store: &Store, token: &str) -> Result<bool> {
     let (digest, now) = (Digest::of(token).0, ctx.now());
-    let used = store.row("SELECT used_at FROM sign_ins WHERE digest = ?", [&digest], |row| row.get::<_, Millis>(0))?;
-    let Some(age) = used.map(|used| now.duration_since(used.0)).filter(|age| *age < LIFETIME) else {
+    let used = store.row("SELECT used_at FROM sign_ins WHERE digest = ?", [&digest], |row| {
+        row.get::<_, Millis>(0)
+    })?;
+    let Some(age) = used.map(|used| now.duration_since(used.0)).filter(|age| *age < LIFETIME)
+    else {
         return Ok(false);
     };
     // Not at every request, which would each be a write.
     if age > SignedDuration::from_hours(24) {
-        store.change("UPDATE sign_ins SET used_at = ? WHERE digest = ?", params![Millis(now), digest])?;
+        store.change(
+            "UPDATE sign_ins SET used_at = ? WHERE digest = ?",
+            params![Millis(now), digest],
+        )?;
     }
     Ok(true)
 }
 
-pub fn signed_in_browsers(ctx: &Context, store: &Store) -> Result<u32> {
+#[derive(Debug, serde::Serialize, schemars::JsonSchema)]
+#[schemars(rename = "Login")]
+pub struct Status {
+    pub enabled: bool,
+    pub owner: Option<String>,
+    /// How many are signed in.
+    pub browsers: u32,
+    pub keys: Vec<super::keys::ApiKey>,
+}
+
+pub fn status(ctx: &Context, store: &Store) -> Result<Status> {
     let sql = "SELECT count(*) FROM sign_ins WHERE used_at > ?";
-    Ok(store.row(sql, [Millis(ctx.now() - LIFETIME)], |row| row.get(0))?.unwrap_or_default())
+    let browsers =
+        store.row(sql, [Millis(ctx.now() - LIFETIME)], |row| row.get(0))?.unwrap_or_default();
+    Ok(Status {
+        enabled: ctx.config().auth.enabled,
+        owner: owner(store)?,
+        browsers,
+        keys: super::keys::list(store)?,
+    })
 }
 
 pub fn sign_out(store: &Store, token: &str) -> Result<()> {

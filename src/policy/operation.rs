@@ -86,7 +86,8 @@ operations! {
 impl Operation {
     /// Whether the person's script may do it for them. It may answer, and never change what is protected.
     pub fn is_open_to_keys(self) -> bool {
-        self.rule() != Rule::Person || matches!(self, Self::Decide | Self::ClearGate | Self::ResumeTask | Self::Chat)
+        self.rule() != Rule::Person
+            || matches!(self, Self::Decide | Self::ClearGate | Self::ResumeTask | Self::Chat)
     }
 }
 

@@ -8,11 +8,11 @@ use jiff::SignedDuration;
 use rusqlite::params;
 use rustix::process::{Pid, getpid, test_kill_process};
 
+use super::Actor;
 use super::approval::{Request, SubjectKind, Verdict};
 use super::audit::{self, Kind, Who};
-use super::{Asked, Forbidden};
-use super::Actor;
 use super::standing::{self, Deed};
+use super::{Asked, Forbidden};
 use crate::context::Context;
 use crate::diagnostic::refuse;
 use crate::store::{self, Millis, Store};
@@ -80,8 +80,11 @@ pub(super) fn use_or_file(ctx: &Context, asked: &Asked<'_>) -> Result<()> {
         return Ok(());
     }
     let verdict = store.atomically(|| {
- let (_, verdict) = file(ctx, &store, &request, None)?;
- store.change("UPDATE petitions SET agent = ? WHERE digest = ?", params![who.agent, request.digest().0])?;
+        let (_, verdict) = file(ctx, &store, &request, None)?;
+        store.change(
+            "UPDATE petitions SET agent = ? WHERE digest = ?",
+            params![who.agent, request.digest().0],
+        )?;
         if verdict == Some(Verdict::Approved) {
             store.change("DELETE FROM petitions WHERE digest = ?", [request.digest().0])?;
             audit::append(
@@ -116,7 +119,12 @@ pub fn deed(store: &Store, request: &Request) -> Result<Option<Deed>> {
 }
 
 /// Answers with a standing permission, in place of a yes that would outlast it.
-pub fn allow_for_a_while(ctx: &Context, store: &Store, actor: Actor, request: &Request) -> Result<()> {
+pub fn allow_for_a_while(
+    ctx: &Context,
+    store: &Store,
+    actor: Actor,
+    request: &Request,
+) -> Result<()> {
     let Some(deed) = deed(store, request)? else {
         refuse!("only the request of an agent with a name can be given a standing permission");
     };

@@ -34,7 +34,9 @@ impl Deed {
         Self {
             agent: agent.into(),
             action: text::one_line(&ctx.settings.secrets().hide_all(action), 500),
-            digest: Digest::of(serde_json::json!([agent, folder.to_string_lossy(), action]).to_string()),
+            digest: Digest::of(
+                serde_json::json!([agent, folder.to_string_lossy(), action]).to_string(),
+            ),
         }
     }
 }
@@ -58,7 +60,8 @@ pub fn window(ctx: &Context, store: &Store) -> Result<Option<SignedDuration>> {
 
 /// Differs after any write to config.json, also one that puts its old text back.
 fn settings_stamp(ctx: &Context) -> String {
-    let stamp = |file: std::fs::Metadata| format!("{} {}.{}", file.ino(), file.ctime(), file.ctime_nsec());
+    let stamp =
+        |file: std::fs::Metadata| format!("{} {}.{}", file.ino(), file.ctime(), file.ctime_nsec());
     ctx.home.config_file().metadata().map(stamp).unwrap_or_default()
 }
 
@@ -74,7 +77,8 @@ pub fn grant(ctx: &Context, store: &Store, actor: Actor, deed: &Deed) -> Result<
     };
     let (now, Deed { agent, action, digest }) = (ctx.now(), deed);
     let sql = "REPLACE INTO standing_permissions (digest, agent, action, granted_at, ends_at, settings) VALUES (?, ?, ?, ?, ?, ?)";
-    store.change(sql, params![digest.0, agent, action, Millis(now), Millis(now + window), stamp])?;
+    store
+        .change(sql, params![digest.0, agent, action, Millis(now), Millis(now + window), stamp])?;
     let detail = format!("standing permission for {agent}, until {:.0}", now + window);
     audit::append_for(ctx, store, actor, Kind::Approval, action, &detail)
 }
@@ -98,7 +102,12 @@ fn standing(ctx: &Context, store: &Store) -> Result<Vec<(Permission, Digest)>> {
     let sql = "SELECT * FROM standing_permissions WHERE settings = ?1 AND ?2 BETWEEN granted_at AND ends_at AND granted_at >= ?3 ORDER BY id";
     store.rows(sql, params![settings_stamp(ctx), Millis(ctx.now()), Millis(void_before)], |row| {
         let ends_at = row.get::<_, Millis>("ends_at")?.0;
-        let permission = Permission { id: row.get("id")?, agent: row.get("agent")?, action: row.get("action")?, ends_at };
+        let permission = Permission {
+            id: row.get("id")?,
+            agent: row.get("agent")?,
+            action: row.get("action")?,
+            ends_at,
+        };
         Ok((permission, Digest(row.get("digest")?)))
     })
 }
@@ -114,7 +123,12 @@ pub fn revoke(ctx: &Context, store: &Store, actor: Actor, id: i64) -> Result<()>
 
 /// For whoever is about to watch config.json, or to change it.
 pub fn end_if_unwatched(ctx: &Context, store: &Store) -> Result<()> {
-    end_all_but(ctx, store, Some(&settings_stamp(ctx)), "config.json was edited while no daemon watched")
+    end_all_but(
+        ctx,
+        store,
+        Some(&settings_stamp(ctx)),
+        "config.json was edited while no daemon watched",
+    )
 }
 
 /// For whoever has seen every change to config.json since [`end_if_unwatched`].
@@ -124,7 +138,9 @@ pub fn follow_settings(ctx: &Context, store: &Store) -> Result<()> {
         return Ok(());
     }
     match stamp_and_window(ctx, store)? {
-        (stamp, Some(_)) => store.change("UPDATE standing_permissions SET settings = ?", [stamp]).map(drop),
+        (stamp, Some(_)) => {
+            store.change("UPDATE standing_permissions SET settings = ?", [stamp]).map(drop)
+        }
         (_, None) => end_all_but(ctx, store, None, "they or login were switched off"),
     }
 }
@@ -132,7 +148,14 @@ pub fn follow_settings(ctx: &Context, store: &Store) -> Result<()> {
 fn end_all_but(ctx: &Context, store: &Store, stamp: Option<&str>, why: &str) -> Result<()> {
     let sql = "DELETE FROM standing_permissions WHERE settings IS NOT ?1 OR ends_at < ?2 RETURNING ends_at >= ?2";
     if store.rows(sql, params![stamp, Millis(ctx.now())], |row| row.get(0))?.contains(&true) {
-        audit::append(ctx, store, &Role::Dorkos.into(), Kind::Denial, "standing permissions", &format!("ended, since {why}"))?;
+        audit::append(
+            ctx,
+            store,
+            &Role::Dorkos.into(),
+            Kind::Denial,
+            "standing permissions",
+            &format!("ended, since {why}"),
+        )?;
     }
     Ok(())
 }

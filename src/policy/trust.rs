@@ -19,7 +19,9 @@ impl std::fmt::Display for Unconfirmed {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let level = match self.0 {
             TrustStop::Autonomy => "Full autonomy",
-            _ => "At `act`, Codex edits files and runs commands in the project without asking. That",
+            _ => {
+                "At `act`, Codex edits files and runs commands in the project without asking. That"
+            }
         };
         write!(f, "{level} needs your confirmation first; run `dorkos config acknowledge-autonomy`")
     }
@@ -37,8 +39,36 @@ pub fn never_asks(stop: TrustStop, runtime: Option<RuntimeId>) -> bool {
 }
 
 pub fn refuse_unacknowledged<T>(stop: TrustStop) -> Result<T> {
-        Err(Unconfirmed(stop).into())
+    Err(Unconfirmed(stop).into())
+}
 
+/// A level for one chat.
+#[derive(Debug, Clone, Copy)]
+pub struct Pick {
+    pub stop: TrustStop,
+    /// Whether the person has confirmed what it means, for this once.
+    pub is_confirmed: bool,
+}
+
+impl From<TrustStop> for Pick {
+    fn from(stop: TrustStop) -> Self {
+        Self { stop, is_confirmed: false }
+    }
+}
+
+impl Pick {
+    pub fn checked(
+        self,
+        ctx: &Context,
+        actor: super::Actor,
+        runtime: RuntimeId,
+    ) -> Result<TrustStop> {
+        if self.is_confirmed {
+            actor.require(super::Operation::AcknowledgeAutonomy)?;
+            return Ok(self.stop);
+        }
+        checked(ctx, self.stop, runtime)
+    }
 }
 
 /// A level that the person has just picked.

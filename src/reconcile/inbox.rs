@@ -34,19 +34,27 @@ pub struct Entry {
 pub struct Subject {
     scope: Scope,
     task: Option<Task>,
-        pub request: Request,
+    pub request: Request,
     pub(super) undecided: bool,
 }
 
 impl Subject {
     /// Fails if its file is broken, or broke just now.
     pub fn of_task(task: Task) -> Result<Self> {
-        Ok(Self { scope: task.scope.clone(), undecided: task.undecided, request: task.request()?, task: Some(task) })
+        Ok(Self {
+            scope: task.scope.clone(),
+            undecided: task.undecided,
+            request: task.request()?,
+            task: Some(task),
+        })
     }
 
     /// Whether it is a task whose file asks for the never-ask level.
     pub fn asks_for_full(&self) -> bool {
-        self.task.as_ref().and_then(|task| task.spec.as_ref()).is_some_and(|spec| spec.asks_for_full())
+        self.task
+            .as_ref()
+            .and_then(|task| task.spec.as_ref())
+            .is_some_and(|spec| spec.asks_for_full())
     }
 
     fn answers_to(&self, selector: &str) -> bool {
@@ -66,7 +74,7 @@ impl Subject {
     }
 
     pub fn entry(&self, store: &Store) -> Result<Entry> {
- entry(store, &self.request)
+        entry(store, &self.request)
     }
 }
 
@@ -90,31 +98,28 @@ pub fn entry(store: &Store, request: &Request) -> Result<Entry> {
 
 /// Records one answer for all of `subjects`, and returns what was answered.
 pub fn decide(
-    ctx: &Context, store: &Store,
+    ctx: &Context,
+    store: &Store,
     actor: Actor,
     subjects: &[Subject],
     verdict: Verdict,
 ) -> Result<Vec<Entry>> {
     let decide = |subject: &Subject| {
         let entry = subject.entry(store)?;
-        approval::decide(ctx, store, actor, &subject.request, verdict)
-            .map(|()| entry)
+        approval::decide(ctx, store, actor, &subject.request, verdict).map(|()| entry)
     };
     store.atomically(|| subjects.iter().map(decide).collect())
 }
 
 /// Approves tasks with the never-ask level that their files ask for.
 pub fn grant_full(
-    ctx: &Context, store: &Store,
+    ctx: &Context,
+    store: &Store,
     actor: Actor,
     subjects: &[Subject],
 ) -> Result<Vec<Entry>> {
     let grant = |subject: &Subject| {
-        let Some(task) = subject
-            .task
-            .as_ref()
-            .filter(|_| subject.asks_for_full())
-        else {
+        let Some(task) = subject.task.as_ref().filter(|_| subject.asks_for_full()) else {
             refuse!(
                 "`{}` does not ask for the never-ask level; give a task `permissions: bypassPermissions`, or leave --full out",
                 subject.request.name
@@ -136,18 +141,33 @@ fn wants(kind: FileKind) -> Want {
 
 /// What no file asks for.
 pub(super) fn petitioned(ctx: &Context, store: &Store) -> Result<Vec<Subject>> {
-    let petition = |(request, verdict): (_, Option<_>)| Subject { scope: ctx.home.scope(), task: None, request, undecided: verdict.is_none() };
+    let petition = |(request, verdict): (_, Option<_>)| Subject {
+        scope: ctx.home.scope(),
+        task: None,
+        request,
+        undecided: verdict.is_none(),
+    };
     Ok(petitions::all(ctx, store)?.into_iter().map(petition).collect())
 }
 
 /// Adds the hooks and servers of a scope's plugins, and those of its own that its `tasks` would start.
-pub(super) fn add_code<'a>(store: &Store, view: &View, tasks: impl Iterator<Item = &'a Task>, subjects: &mut Vec<Subject>) -> Result<()> {
+pub(super) fn add_code<'a>(
+    store: &Store,
+    view: &View,
+    tasks: impl Iterator<Item = &'a Task>,
+    subjects: &mut Vec<Subject>,
+) -> Result<()> {
     // Where nothing runs unattended, a project's hooks are between the person and their agent CLI.
     let runtimes: std::collections::BTreeSet<_> = tasks.filter_map(|task| task.runtime).collect();
     let startup = runtimes.into_iter().flat_map(|runtime| startup::requests(view, runtime));
     for request in startup.chain(harness::plugin_requests(&view.desired)) {
-        let trusted = if request.kind == SubjectKind::Plugin { view.trusts_working_tree } else { view.trusted };
-        let undecided = approval::verdict(store, trusted, &request.subject, &request.digest())?.is_none();
+        let trusted = if request.kind == SubjectKind::Plugin {
+            view.trusts_working_tree
+        } else {
+            view.trusted
+        };
+        let undecided =
+            approval::verdict(store, trusted, &request.subject, &request.digest())?.is_none();
         // Projects in one repository share the files at its top.
         if !subjects.iter().any(|listed| listed.request.subject == request.subject) {
             subjects.push(Subject { scope: view.scope().clone(), task: None, request, undecided });
@@ -162,9 +182,14 @@ fn subjects(workspace: &Workspace<'_>, with_decided: bool) -> Result<Vec<Subject
         let view = view?;
         let tasks = workspace.tasks_in(&view)?;
         add_code(&workspace.store, &view, tasks.iter(), &mut subjects)?;
-        subjects.extend(tasks.into_iter().filter(|task| task.undecided || with_decided).flat_map(Subject::of_task));
+        subjects.extend(
+            tasks
+                .into_iter()
+                .filter(|task| task.undecided || with_decided)
+                .flat_map(Subject::of_task),
+        );
     }
-subjects.retain(|subject| subject.undecided || with_decided);
+    subjects.retain(|subject| subject.undecided || with_decided);
     // What is switched off can wait, so it comes last.
     subjects.sort_by_key(|subject| {
         subject.task.as_ref().and_then(|task| task.spec.as_ref()).is_some_and(|spec| !spec.enabled)

@@ -11,7 +11,7 @@ pub mod validate;
 mod workspace;
 
 use anyhow::Result;
-pub use pass::{Applied, Pass, Report};
+pub use pass::{Applied, Pass, Report, projections};
 pub use workspace::Workspace;
 
 use crate::context::Context;

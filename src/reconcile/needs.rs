@@ -18,16 +18,28 @@ use crate::text::{Digest, one_line};
 #[derive(Clone)]
 pub enum Need {
     /// An agent in a chat asks whether it may do something.
-    Question { chat: i64, agent: String, asked: Asked },
+    Question {
+        chat: i64,
+        agent: String,
+        asked: Asked,
+    },
     /// A chat has stopped on an error.
-    Stopped { chat: i64, agent: String, fault: String },
+    Stopped {
+        chat: i64,
+        agent: String,
+        fault: String,
+    },
     /// Anything in the inbox but a task.
     Approval(Box<Subject>),
     Gate(Scope, Box<Item>),
     /// A task that does not load, or was paused for failing.
     Held(TaskId, Task),
     /// A followed commit that has errors.
-    Rejected { project: Scope, commit: String, reason: String },
+    Rejected {
+        project: Scope,
+        commit: String,
+        reason: String,
+    },
     /// A version of a task that has had no answer. Its file is read only when it is shown.
     NewTask(TaskId, Task),
 }
@@ -35,15 +47,32 @@ pub enum Need {
 impl Need {
     pub fn blocked(&self) -> Blocked {
         let (key, title) = match self {
-            Self::Question { agent, asked, .. } => (asked.id.clone(), format!("{agent} asks to use {}", asked.action)),
-            Self::Stopped { chat, agent, fault } => (format!("chat {chat} {fault}"), format!("A chat with {agent} stopped on an error")),
-            Self::Approval(subject) => (subject.request.id(), format!("{} waits for your approval", subject.request.name)),
-            Self::Gate(_, item) => (format!("{} {}", item.id, item.gate), format!("{}: {}", item.id, one_line(&item.standing, 120))),
-            Self::Held(id, task) => (format!("held {} {}", id.0, task.state), format!("{} is held", task.name())),
-            Self::Rejected { project, commit, .. } => (commit.clone(), format!("A commit of {} is rejected", project.name())),
+            Self::Question { agent, asked, .. } => {
+                (asked.id.clone(), format!("{agent} asks to use {}", asked.action))
+            }
+            Self::Stopped { chat, agent, fault } => {
+                (format!("chat {chat} {fault}"), format!("A chat with {agent} stopped on an error"))
+            }
+            Self::Approval(subject) => {
+                (subject.request.id(), format!("{} waits for your approval", subject.request.name))
+            }
+            Self::Gate(_, item) => (
+                format!("{} {}", item.id, item.gate),
+                format!("{}: {}", item.id, one_line(&item.standing, 120)),
+            ),
+            Self::Held(id, task) => {
+                (format!("held {} {}", id.0, task.state), format!("{} is held", task.name()))
+            }
+            Self::Rejected { project, commit, .. } => {
+                (commit.clone(), format!("A commit of {} is rejected", project.name()))
+            }
             Self::NewTask(id, task) => {
-                let version = task.spec.as_ref().map(|spec| spec.digest.short()).unwrap_or_default();
-                return Blocked { key: format!("task-{}-{version}", id.0), title: format!("{} waits for your approval", task.name()) };
+                let version =
+                    task.spec.as_ref().map(|spec| spec.digest.short()).unwrap_or_default();
+                return Blocked {
+                    key: format!("task-{}-{version}", id.0),
+                    title: format!("{} waits for your approval", task.name()),
+                };
             }
         };
         Blocked { key: Digest::of(key).0[..16].into(), title }
@@ -78,7 +107,11 @@ pub fn all<'a, Tasks: Iterator<Item = (&'a TaskId, &'a Task)> + Clone>(
     let (mut needs, mut subjects) = (Vec::new(), inbox::petitioned(ctx, store)?);
     for (id, moment) in chats.stuck() {
         let agent = crate::agent::Found::at(ctx, &chat::get(store, id)?.folder).name();
-        needs.extend(moment.question.map(|asked| Need::Question { chat: id, agent: agent.clone(), asked }));
+        needs.extend(moment.question.map(|asked| Need::Question {
+            chat: id,
+            agent: agent.clone(),
+            asked,
+        }));
         needs.extend(moment.fault.map(|fault| Need::Stopped { chat: id, agent, fault }));
     }
     for (view, tasks) in scopes {
@@ -91,14 +124,23 @@ pub fn all<'a, Tasks: Iterator<Item = (&'a TaskId, &'a Task)> + Clone>(
             }
         }
         let project = view.scope();
-        needs.extend(flow::status::waiting(ctx, store, project)?.into_iter().map(|item| Need::Gate(project.clone(), item.into())));
+        needs.extend(
+            flow::status::waiting(ctx, store, project)?
+                .into_iter()
+                .map(|item| Need::Gate(project.clone(), item.into())),
+        );
         needs.extend(view.rejection().map(|rejection| Need::Rejected {
             project: project.clone(),
             commit: rejection.commit.clone(),
             reason: rejection.reason(),
         }));
     }
-    needs.extend(subjects.into_iter().filter(|subject| subject.undecided).map(|subject| Need::Approval(subject.into())));
+    needs.extend(
+        subjects
+            .into_iter()
+            .filter(|subject| subject.undecided)
+            .map(|subject| Need::Approval(subject.into())),
+    );
     needs.sort_by_key(Need::rank);
     Ok(needs)
 }

@@ -76,17 +76,10 @@ impl<'a> Pass<'a> {
         is_unfinished: bool,
     ) -> Result<Self> {
         let paths = if is_unfinished && view.followed.is_none() { &[] } else { paths };
-        let consent = |request: &Request| {
-            approval::verdict(store, view.trusts_working_tree, &request.subject, &request.digest())
-        };
-        let site = harness::Site::project(&ctx.home, ctx.env(), &view.desired, Box::new(consent));
         Ok(Self {
             view,
             is_unfinished,
-            harness: (!is_unfinished)
-                .then(|| harness::Plan::new(site, paths, harness::Options::default()))
-                .transpose()
-                .map_err(|error| held_projections(view, &error)),
+            harness: (!is_unfinished).then(|| projections(ctx, store, view, paths)).transpose(),
             schedule: schedule::Plan::new(ctx, store, view, paths)?,
             flow: flow::Plan::new(store, view, paths)?,
         })
@@ -146,6 +139,21 @@ impl<'a> Pass<'a> {
         }
         Ok(Applied { report, armings })
     }
+}
+
+/// The harness's part of a pass.
+pub fn projections<'a>(
+    ctx: &'a Context,
+    store: &'a Store,
+    view: &'a View,
+    paths: &[RelPath],
+) -> Result<harness::Plan<'a>, Resource> {
+    let consent = |request: &Request| {
+        approval::verdict(store, view.trusts_working_tree, &request.subject, &request.digest())
+    };
+    let site = harness::Site::project(&ctx.home, ctx.env(), &view.desired, Box::new(consent));
+    harness::Plan::new(site, paths, harness::Options::default())
+        .map_err(|error| held_projections(view, &error))
 }
 
 fn held_projections(view: &View, error: &anyhow::Error) -> Resource {

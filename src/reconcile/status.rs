@@ -65,14 +65,15 @@ pub fn of(
 ) -> Result<Vec<ScopeStatus>> {
     let status = |view: Result<View>| {
         let view = view?;
-        
+
         let (scope, watched) = (view.scope().clone(), is_watched(view.scope()));
         // With a daemon, the revision is the one that it has applied; without, the one just read.
         let applied =
             if watched { history::applied_revision(&workspace.store, &scope)? } else { None };
-                let project = scope.is_project().then(|| ProjectStatus::of(&view, watched));
-        let project = project.map(|found| ProjectStatus { revision: applied.unwrap_or(found.revision), ..found });
-let warnings = view.desired.diagnostics().iter().filter(|found| !found.is_error()).count();
+        let project = scope.is_project().then(|| ProjectStatus::of(&view, watched));
+        let project = project
+            .map(|found| ProjectStatus { revision: applied.unwrap_or(found.revision), ..found });
+        let warnings = view.desired.diagnostics().iter().filter(|found| !found.is_error()).count();
         Ok(ScopeStatus { resources: resources(workspace, &view)?, scope, project, warnings })
     };
     workspace.views(Want::everything).map(status).collect()
@@ -82,8 +83,8 @@ fn resources(workspace: &Workspace<'_>, view: &View) -> Result<Vec<Resource>> {
     let scope = view.scope();
     let pass =
         Pass::plan_unless(workspace.ctx, &workspace.store, view, RelPath::EVERYTHING, false)?;
-        let mut resources = of_scope(view);
-let petitions = if scope.is_project() {
+    let mut resources = of_scope(view);
+    let petitions = if scope.is_project() {
         Vec::new()
     } else {
         petitions::all(workspace.ctx, &workspace.store)?
@@ -144,9 +145,21 @@ let petitions = if scope.is_project() {
 /// What is wrong with a scope as a whole, or holds it back.
 pub fn of_scope(view: &View) -> Vec<Resource> {
     let scope = view.scope();
-    let gone = (!scope.is_present() && view.followed.is_none()).then(|| "the folder is not there, or no longer has .dork or .agents".to_owned());
-    let faults = gone.into_iter().chain(view.git_fault.clone()).chain(view.desired.unreadable().map(|(_, fault)| fault.summary()));
-    let faults = faults.map(|reason| Resource::new(Kind::Project, scope.name(), scope.root().into(), State::Invalid, Some(reason)));
+    let gone = (!scope.is_present() && view.followed.is_none())
+        .then(|| "the folder is not there, or no longer has .dork or .agents".to_owned());
+    let faults = gone
+        .into_iter()
+        .chain(view.git_fault.clone())
+        .chain(view.desired.unreadable().map(|(_, fault)| fault.summary()));
+    let faults = faults.map(|reason| {
+        Resource::new(
+            Kind::Project,
+            scope.name(),
+            scope.root().into(),
+            State::Invalid,
+            Some(reason),
+        )
+    });
     faults.chain(of_git(view)).collect()
 }
 

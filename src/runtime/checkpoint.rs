@@ -8,17 +8,17 @@ use std::{fs, iter};
 
 use anyhow::Result;
 
+use super::Question;
 use super::event::{Action, Event};
 use super::{Access, Host, Setup};
 use crate::context::Context;
 use crate::guard::{self, Call, Places, Verdict};
 use crate::policy::audit::{self, Kind, Role, Who};
+use crate::policy::standing::{self, Deed};
 use crate::policy::{Identity, petitions};
 use crate::settings::Environment;
 use crate::source::files;
 use crate::spec::config::TrustStop;
-use super::Question;
-use crate::policy::standing::{self, Deed};
 use crate::store::Store;
 
 /// The CLIs run a call whose hook takes longer than this, so the hook gives up well before.
@@ -141,8 +141,12 @@ impl Checkpoint {
         }
         // What the guard asks about is asked every time.
         let agent = self.who.agent.as_ref().filter(|_| self.attended && why.is_none());
-        let deed = agent.map(|agent| Deed::new(&self.ctx, agent, &self.agents_folder, &action.in_full()));
-        if deed.as_ref().map_or(Ok(false), |deed| standing::covers(&self.ctx, &self.store, &self.who, deed))? {
+        let deed =
+            agent.map(|agent| Deed::new(&self.ctx, agent, &self.agents_folder, &action.in_full()));
+        if deed
+            .as_ref()
+            .map_or(Ok(false), |deed| standing::covers(&self.ctx, &self.store, &self.who, deed))?
+        {
             return Ok(true);
         }
         let is_allowed = self.attended && host.allows(&Question { action, why, deed });

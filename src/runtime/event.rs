@@ -14,10 +14,10 @@ pub enum Event {
         session: String,
         model: Option<String>,
     },
-        /// The person's message, in a chat.
+    /// The person's message, in a chat.
     Said {
- text: String,
- },
+        text: String,
+    },
     /// A piece of the `Text` that follows. Only chats get these.
     Delta {
         text: String,
@@ -49,8 +49,8 @@ impl Event {
     pub(super) fn hide(&mut self, secrets: &crate::secret::Known) {
         match self {
             Self::Text { text }
- | Self::Said { text }
- | Self::Delta { text }
+            | Self::Said { text }
+            | Self::Delta { text }
             | Self::Finished { failure: Some(Failure { message: text, .. }) } => {
                 *text = secrets.hide_values(text)
             }

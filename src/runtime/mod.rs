@@ -74,6 +74,14 @@ pub fn locate(ctx: &Context, runtime: RuntimeId) -> Result<PathBuf> {
     }
 }
 
+/// The sign-in or key that an agent started now would be billed to.
+pub fn account_of(ctx: &Context, engine: &Engine) -> String {
+    environment::account_in_use(
+        engine.runtime,
+        &environment::for_agent(ctx, engine, std::iter::empty()),
+    )
+}
+
 /// The runtime for agents and tasks that name none.
 pub fn default_runtime(ctx: &Context) -> RuntimeId {
     ctx.config().runtimes.default.as_str().parse().unwrap_or(RuntimeId::ClaudeCode)

@@ -111,13 +111,17 @@ impl Persona {
         }
     }
 
-        /// SOUL.md, or where there is none, the older `persona` key.
+    /// SOUL.md, or where there is none, the older `persona` key.
     pub fn soul_or_legacy(&self) -> &str {
-        let legacy = self.agent.as_ref().filter(|agent| agent.persona_enabled).and_then(|agent| agent.persona.as_deref());
+        let legacy = self
+            .agent
+            .as_ref()
+            .filter(|agent| agent.persona_enabled)
+            .and_then(|agent| agent.persona.as_deref());
         self.soul.as_deref().or(legacy).unwrap_or_default()
     }
 
-pub fn identity(&self, place: String) -> crate::policy::Identity {
+    pub fn identity(&self, place: String) -> crate::policy::Identity {
         crate::policy::Identity {
             agent: name(self.agent.as_ref(), &self.folder),
             place,
@@ -200,7 +204,7 @@ pub fn identity(&self, place: String) -> crate::policy::Identity {
 
 /// The id of each listed account, in their order.
 pub fn account_ids(claude: &ClaudeCode) -> Vec<String> {
-let mut ids: Vec<String> = Vec::new();
+    let mut ids: Vec<String> = Vec::new();
     for account in &claude.accounts {
         let folder = account.path.file_name().map(|name| name.to_string_lossy().into_owned());
         let derived = [account.label.clone(), folder]
@@ -215,12 +219,15 @@ let mut ids: Vec<String> = Vec::new();
             .find(|id| !ids.contains(id) && id != "default");
         ids.extend(free);
     }
-        ids
+    ids
 }
 
 /// An account that is not listed is an error, since falling back would bill another one.
 fn account_folder(claude: &ClaudeCode, wanted: &str) -> Result<PathBuf> {
-    let found = account_ids(claude).iter().position(|id| id == wanted).map(|index| claude.accounts[index].path.clone());
+    let found = account_ids(claude)
+        .iter()
+        .position(|id| id == wanted)
+        .map(|index| claude.accounts[index].path.clone());
     found.with_context(|| {
         format!("there is no Claude account `{wanted}`; add it to runtimes.claudeCode.accounts")
     })

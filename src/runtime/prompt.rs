@@ -95,8 +95,8 @@ pub fn system_prompt(
 /// The traits, as agent.json has them now, and the instructions.
 fn personality(persona: &Persona) -> String {
     let agent = persona.agent.as_ref();
-        let (prose, has_summary) = traits::prose_of(persona.soul_or_legacy());
-let traits = agent.and_then(|agent| agent.traits.clone()).unwrap_or_default();
+    let (prose, has_summary) = traits::prose_of(persona.soul_or_legacy());
+    let traits = agent.and_then(|agent| agent.traits.clone()).unwrap_or_default();
     if has_summary || traits != Traits::default() {
         format!("{}\n{prose}", traits::summary(&traits))
     } else {

@@ -41,6 +41,8 @@ pub fn read_from(folder: &Path, start: u64) -> Result<(Vec<Event>, u64)> {
         }
     }
     let whole = bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1);
-    let events = bytes[..whole].split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok());
+    let events = bytes[..whole]
+        .split(|byte| *byte == b'\n')
+        .filter_map(|line| serde_json::from_slice(line).ok());
     Ok((events.collect(), start + whole as u64))
 }

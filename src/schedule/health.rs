@@ -50,7 +50,7 @@ pub fn is_paused(store: &Store, task: &Task) -> Result<bool> {
 /// A pause holds against agents, while the person may try the task to see whether it is mended.
 pub(super) fn check_may_run(store: &Store, actor: Actor, task: &Task) -> Result<()> {
     if is_paused(store, task)? {
- actor.require(Operation::ResumeTask)?;
+        actor.require(Operation::ResumeTask)?;
     }
     Ok(())
 }

@@ -182,7 +182,7 @@ impl Entry {
             reason,
             undecided: false,
             is_elsewhere: false,
- is_failing: false,
+            is_failing: false,
             runtime: None,
             is_full: false,
             dials: None,

@@ -50,9 +50,11 @@ impl RunId {
 #[derive(Debug, Clone, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Run {
-#[schemars(with = "String")]
- pub id: RunId,
+    #[schemars(with = "String")]
+    pub id: RunId,
     pub task: String,
+    #[serde(skip)]
+    pub task_id: TaskId,
     /// The project's folder, or the home folder.
     pub project: String,
     #[serde(skip)]
@@ -61,11 +63,11 @@ pub struct Run {
     pub reason: Option<String>,
     pub trigger: Trigger,
     #[schemars(with = "Option<String>")]
- pub scheduled_for: Option<Timestamp>,
+    pub scheduled_for: Option<Timestamp>,
     #[schemars(with = "Option<String>")]
- pub started_at: Option<Timestamp>,
+    pub started_at: Option<Timestamp>,
     #[schemars(with = "Option<String>")]
- pub finished_at: Option<Timestamp>,
+    pub finished_at: Option<Timestamp>,
     /// The commit that its project was at.
     pub revision: Option<String>,
     /// The commits that started it, a line each.
@@ -139,6 +141,7 @@ impl Run {
         Ok(Self {
             id: RunId(row.get("id")?),
             task: layout::skill_name(&file).to_owned(),
+            task_id: TaskId(row.get("task")?),
             project: row.get("scope")?,
             file,
             status: store::word(row, "status")?,
@@ -167,9 +170,8 @@ pub fn list(
 ) -> Result<Vec<Run>> {
     let of_task =
         if task.is_some() { "scope = ?1 AND file = ?2" } else { "?1 IS NULL AND ?2 IS NULL" };
-    let sql = format!(
-        "{SELECT} WHERE {of_task} AND (?3 IS NULL OR status = ?3) ORDER BY runs.id DESC LIMIT ?4"
-    );
+    let of_status = if status.is_some() { "status = ?3" } else { "?3 IS NULL" };
+    let sql = format!("{SELECT} WHERE {of_task} AND {of_status} ORDER BY runs.id DESC LIMIT ?4");
     store.rows(
         &sql,
         params![
@@ -182,17 +184,41 @@ pub fn list(
     )
 }
 
+pub fn has_open(store: &Store, task: &super::Task) -> Result<bool> {
+    let sql = format!("{SELECT} WHERE scope = ? AND file = ? AND status IN ('queued', 'running')");
+    Ok(store.row(&sql, params![task.scope.key(), task.file.as_str()], |_| Ok(()))?.is_some())
+}
+
 /// A task's queued or running run, else its newest.
 pub fn latest(store: &Store, task: TaskId) -> Result<Option<Run>> {
     let open = "SELECT id FROM runs WHERE task = ?1 AND status IN ('queued', 'running')";
-    let sql = format!("{SELECT} WHERE runs.id = coalesce(({open}), (SELECT max(id) FROM runs WHERE task = ?1))");
+    let sql = format!(
+        "{SELECT} WHERE runs.id = coalesce(({open}), (SELECT max(id) FROM runs WHERE task = ?1))"
+    );
     store.row(&sql, [task.0], Run::read)
 }
 
-/// What the runs that have ended since then are known to have cost, in US dollars.
-pub fn cost_since(store: &Store, since: Timestamp) -> Result<f64> {
-    let sql = "SELECT total(details ->> 'costUsd') FROM runs INDEXED BY runs_by_cost WHERE finished_at >= ? AND details ->> 'costUsd' IS NOT NULL";
-    Ok(store.row(sql, [Millis(since)], |row| row.get(0))?.unwrap_or_default())
+/// The newest of those that have ended, less the ticks that found nothing to do.
+pub fn ended(store: &Store, limit: u32) -> Result<Vec<Run>> {
+    let sql = format!(
+        "{SELECT} WHERE finished_at IS NOT NULL AND NOT (trigger = 'loop' AND status = 'skipped') ORDER BY runs.id DESC LIMIT ?"
+    );
+    store.rows(&sql, [limit], Run::read)
+}
+
+/// What the runs that have ended since a later and an earlier time are known to have cost, in US dollars.
+pub fn cost_since(store: &Store, [later, earlier]: [Timestamp; 2]) -> Result<[f64; 2]> {
+    let sql = "SELECT total(details ->> 'costUsd') FROM runs INDEXED BY runs_by_cost
+        WHERE finished_at >= ? AND finished_at < ? AND details ->> 'costUsd' IS NOT NULL";
+    let between = |from, to| {
+        anyhow::Ok(
+            store
+                .row(sql, [Millis(from), Millis(to)], |row| row.get::<_, f64>(0))?
+                .unwrap_or_default(),
+        )
+    };
+    let recent = between(later, Timestamp::MAX)?;
+    Ok([recent, recent + between(earlier, later)?])
 }
 
 /// The oldest queued run, among flow's ticks or among all others.
@@ -263,7 +289,12 @@ pub fn finish(store: &Store, id: RunId, outcome: &Outcome, now: Timestamp) -> Re
 
 pub fn stop(ctx: &Context, store: &Store, run: &Run) -> Result<()> {
     if run.finished_at.is_some() {
-        crate::diagnostic::refuse!("nothing to cancel: run {} of {} has already ended, {}", run.id, run.task, run.status);
+        crate::diagnostic::refuse!(
+            "nothing to cancel: run {} of {} has already ended, {}",
+            run.id,
+            run.task,
+            run.status
+        );
     }
     cancel(store, run.id, ctx.now())
 }

@@ -12,10 +12,21 @@ use crate::store::Store;
 use crate::text::Digest;
 
 /// Sets `enabled`. With `seen`, only in the file that has that digest.
-pub fn switch(ctx: &Context, store: &Store, actor: Actor, task: &Task, is_on: bool, seen: Option<&Digest>) -> Result<()> {
+pub fn switch(
+    ctx: &Context,
+    store: &Store,
+    actor: Actor,
+    task: &Task,
+    is_on: bool,
+    seen: Option<&Digest>,
+) -> Result<()> {
     actor.require(if is_on { Operation::ResumeTask } else { Operation::StopTask })?;
     if task.tree.snapshot().is_some() {
-        refuse!("{} follows a ref, so commit `enabled: {is_on}` in {}; a pause holds the task on this machine meanwhile", task.scope.name(), task.file);
+        refuse!(
+            "{} follows a ref, so commit `enabled: {is_on}` in {}; a pause holds the task on this machine meanwhile",
+            task.scope.name(),
+            task.file
+        );
     }
     let path = task.path();
     let changed = files::update_text(&path, Mode::Shared, |text| {
@@ -28,7 +39,8 @@ pub fn switch(ctx: &Context, store: &Store, actor: Actor, task: &Task, is_on: bo
         edited.with_context(|| format!("cannot set `enabled` in {}; do it by hand", path.display()))
     })?;
     if changed {
-        let (subject, detail) = (format!("task {}", task.name()), if is_on { "switched on" } else { "switched off" });
+        let (subject, detail) =
+            (format!("task {}", task.name()), if is_on { "switched on" } else { "switched off" });
         audit::append_for(ctx, store, actor, audit::Kind::Setting, &subject, detail)?;
     }
     Ok(())

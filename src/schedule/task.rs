@@ -54,7 +54,7 @@ pub struct Task {
     pub undecided: bool,
     /// Whether its `runs-on` is not among this machine's labels.
     pub is_elsewhere: bool,
-        /// Whether it was paused for failing.
+    /// Whether it was paused for failing.
     pub is_failing: bool,
     /// What it would run on, if that is known.
     pub runtime: Option<RuntimeId>,
@@ -253,7 +253,7 @@ impl<'a> Judge<'a> {
             obstacle: None,
             undecided: false,
             is_elsewhere: false,
- is_failing: false,
+            is_failing: false,
             runtime: None,
             is_full: false,
             dials: None,
@@ -306,7 +306,8 @@ impl<'a> Judge<'a> {
         task.is_full = spec.asks_for_full()
             && approval::has_full_grant(self.ctx, self.store, &task.path(), &spec.digest)?;
         task.obstacle = hold.as_ref().map(|(_, reason)| reason.clone());
-                task.is_failing = self.pauses.get(path.as_str()).is_some_and(|why| why != super::health::BY_PERSON);
+        task.is_failing =
+            self.pauses.get(path.as_str()).is_some_and(|why| why != super::health::BY_PERSON);
         let pause = self
             .pauses
             .get(path.as_str())

@@ -26,8 +26,8 @@ pub(super) struct Armed {
 pub struct Arming {
     pub(super) id: TaskId,
     pub(super) armed: Option<(Armed, Timestamp)>,
- /// As it now stands, unless it is forgotten.
- pub task: Option<super::Task>,
+    /// As it now stands, unless it is forgotten.
+    pub task: Option<super::Task>,
 }
 
 impl Arming {
@@ -67,17 +67,20 @@ impl Timetable {
         self.tasks.is_empty()
     }
 
-        /// The first `count` slots to come, of any task.
+    /// The first `count` slots to come, of any task.
     pub fn coming(&self, count: usize) -> Vec<(Timestamp, TaskId)> {
-        let (mut next, mut slots) = (self.order.iter().take(count).copied().collect::<BTreeSet<_>>(), Vec::new());
-        while slots.len() < count && let Some((slot, id)) = next.pop_first() {
+        let (mut next, mut slots) =
+            (self.order.iter().take(count).copied().collect::<BTreeSet<_>>(), Vec::new());
+        while slots.len() < count
+            && let Some((slot, id)) = next.pop_first()
+        {
             slots.push((slot, id));
             next.extend(self.tasks[&id].0.cadence.next_after(slot).map(|after| (after, id)));
         }
         slots
     }
 
-pub fn next_due(&self) -> Option<Timestamp> {
+    pub fn next_due(&self) -> Option<Timestamp> {
         self.order.first().map(|(next, _)| *next)
     }
 

@@ -5,12 +5,12 @@ use serde_json::Value;
 
 use crate::context::Home;
 use crate::diagnostic::{Invalid, Stale, refuse};
-use crate::text::Digest;
 use crate::source::files::{self, Mode};
 use crate::source::json_edit::JsonFile;
 use crate::source::state_folder;
 use crate::spec::document::child;
 use crate::spec::{config, schema, suggest};
+use crate::text::Digest;
 
 /// A config.json with nothing set.
 pub const EMPTY_FILE: &str =
@@ -83,12 +83,16 @@ pub fn version(home: &Home) -> Result<Digest> {
 }
 
 /// Applies `change` to config.json and saves the result if it loads. Returns whether it changed.
-pub fn change(home: &Home, seen: Option<&Digest>, change: impl FnOnce(&mut JsonFile) -> Result<()>) -> Result<bool> {
+pub fn change(
+    home: &Home,
+    seen: Option<&Digest>,
+    change: impl FnOnce(&mut JsonFile) -> Result<()>,
+) -> Result<bool> {
     set_up_home(home)?;
     let path = home.config_file();
     files::update_text(&path, Mode::Private, |before| {
         let before = before.unwrap_or(EMPTY_FILE);
- Stale::check(&path, before, seen)?;
+        Stale::check(&path, before, seen)?;
         let mut file = JsonFile::parse(before)
             .map_err(|_| Invalid(super::check(&path, before).diagnostics))?;
         change(&mut file)?;

@@ -55,7 +55,7 @@ pub struct Inputs {
 }
 
 /// Where a value came from.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 #[serde(tag = "source", content = "from", rename_all = "lowercase")]
 pub enum Origin {
     Flag(&'static str),
@@ -78,7 +78,8 @@ impl std::fmt::Display for Origin {
 }
 
 /// One setting, as `dorkos config` lists it.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, schemars::JsonSchema)]
+#[schemars(rename = "Setting")]
 pub struct Entry {
     pub key: String,
     pub value: Value,

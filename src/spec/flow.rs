@@ -17,7 +17,6 @@ static DEFAULTS: LazyLock<Value> = LazyLock::new(|| serde_json::json!(FlowConfig
 const UNUSED: &[&str] = &[
     "/connection/workspace",
     "/connection/transport",
-    
     "/involvement/nudge",
     "/recovery/staleAfter",
     "/review",
@@ -33,16 +32,21 @@ pub const TOKEN_VARIABLE: &str = "FLOW_TRACKER_TOKEN";
 pub const WEBHOOK_VARIABLE: &str = "FLOW_WEBHOOK_SECRET";
 
 impl FlowConfig {
-        /// Whether a webhook wakes the loops.
+    /// Whether a webhook wakes the loops.
     pub fn is_pushed_to(&self) -> bool {
-        self.ingestion.producer == Producer::Webhook && self.autonomy.seat == Seat::Daemon && self.tracker != TrackerKind::Files
+        self.ingestion.producer == Producer::Webhook
+            && self.autonomy.seat == Seat::Daemon
+            && self.tracker != TrackerKind::Files
     }
 
-    pub fn webhook_secret<'a>(&'a self, variable: impl Fn(&str) -> Option<&'a str>) -> Option<&'a str> {
+    pub fn webhook_secret<'a>(
+        &'a self,
+        variable: impl Fn(&str) -> Option<&'a str>,
+    ) -> Option<&'a str> {
         self.secrets.webhook_secret.as_deref().or(variable(WEBHOOK_VARIABLE))
     }
 
-/// The tracker's token, where `variable` reads the environment.
+    /// The tracker's token, where `variable` reads the environment.
     pub fn token<'a>(&'a self, variable: impl Fn(&str) -> Option<&'a str>) -> Option<&'a str> {
         let usual: &[_] = match self.tracker {
             TrackerKind::Files => &[],
@@ -426,8 +430,16 @@ impl FlowConfig {
     /// The dials that change nothing as the others stand, by JSON pointer, each with the reason.
     pub fn idle_dials(&self) -> Vec<(String, &'static str)> {
         let fixed = [
-            ("/ingestion/producer", !self.is_pushed_to(), "a webhook wakes the loops of GitHub or Linear, where `autonomy.seat` is `daemon`"),
-            ("/secrets/webhookSecret", self.ingestion.producer == Producer::Poll, "set `ingestion.producer` to `webhook`"),
+            (
+                "/ingestion/producer",
+                !self.is_pushed_to(),
+                "a webhook wakes the loops of GitHub or Linear, where `autonomy.seat` is `daemon`",
+            ),
+            (
+                "/secrets/webhookSecret",
+                self.ingestion.producer == Producer::Poll,
+                "set `ingestion.producer` to `webhook`",
+            ),
             (
                 "/ci/command",
                 self.tracker == TrackerKind::Github,
@@ -489,16 +501,25 @@ fn read_dials(doc: &mut Document<'_>, body: &str) -> Option<Layer> {
         doc.warning(At::Key(&stray.pointer), "unknown-key", format!("unknown key `{}`", stray.key))
             .help("remove it: nothing reads it");
     }
-        let secrets = [
+    let secrets = [
         ("/secrets/trackerToken", &config.secrets.tracker_token, TOKEN_VARIABLE),
         ("/secrets/webhookSecret", &config.secrets.webhook_secret, WEBHOOK_VARIABLE),
     ];
-    let (has_secret, is_local) = (secrets.iter().any(|(_, secret, _)| secret.is_some()), doc.path().ends_with("config.local.json"));
-    for (pointer, _, variable) in secrets.into_iter().filter(|(_, secret, _)| secret.is_some() && !is_local) {
-        doc.error(At::Key(pointer), "secret-in-file", "this file is committed, and so every agent gets a copy of the secret")
-            .help(format!("put it in config.local.json, or set {variable}"));
+    let (has_secret, is_local) = (
+        secrets.iter().any(|(_, secret, _)| secret.is_some()),
+        doc.path().ends_with("config.local.json"),
+    );
+    for (pointer, _, variable) in
+        secrets.into_iter().filter(|(_, secret, _)| secret.is_some() && !is_local)
+    {
+        doc.error(
+            At::Key(pointer),
+            "secret-in-file",
+            "this file is committed, and so every agent gets a copy of the secret",
+        )
+        .help(format!("put it in config.local.json, or set {variable}"));
     }
-if config.gates.review.on_conflict == OnConflict::NeverResolve {
+    if config.gates.review.on_conflict == OnConflict::NeverResolve {
         let message = "`never-resolve` does just what `always-bounce` does";
         doc.warning(At::Value("/gates/review/onConflict"), "no-effect", message)
             .help("either parks the item at any conflict");
@@ -509,7 +530,7 @@ if config.gates.review.on_conflict == OnConflict::NeverResolve {
         let warning = Diagnostic::new(Severity::Warning, doc.path(), "no-effect", message);
         let mut warning = warning.at(doc.text(), doc.span(&At::Key(&pointer)));
         // The line may also hold a secret.
- warning.excerpt.take_if(|_| has_secret);
+        warning.excerpt.take_if(|_| has_secret);
         (pointer, warning)
     });
     Some(Layer {

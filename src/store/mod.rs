@@ -104,6 +104,12 @@ impl Store {
         Ok(result)
     }
 
+    /// Differs once anyone has written, through this connection or another.
+    pub fn progress(&self) -> Progress {
+        let by_others = self.row("PRAGMA data_version", [], |row| row.get(0)).ok().flatten();
+        Progress(self.total_changes(), by_others)
+    }
+
     /// Runs a statement, and counts the rows that it changed.
     pub fn change(&self, sql: &str, params: impl rusqlite::Params) -> Result<usize> {
         Ok(self.prepare_cached(sql)?.execute(params)?)
@@ -129,6 +135,9 @@ impl Store {
         )?)
     }
 }
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Progress(u64, Option<i64>);
 
 /// A time as it is stored.
 #[derive(Debug, Clone, Copy)]

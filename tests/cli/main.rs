@@ -5,6 +5,7 @@ mod agents;
 mod approvals;
 mod authority;
 mod calendar;
+mod console;
 mod daemon;
 mod flow;
 mod flow_dials;

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use dorkos::agent::{Found, chat};
 use dorkos::context::{Clock, Context, Home};
 use dorkos::policy::Actor;
-use dorkos::runtime::event::{Event};
+use dorkos::runtime::event::Event;
 use dorkos::runtime::{Access, Engine, Host, Question, Session, Setup};
 use dorkos::settings::{Environment, Inputs, Settings};
 use dorkos::spec::agent::RuntimeId;
@@ -97,9 +97,7 @@ fn autonomy_needs_a_yes_once_and_then_never_asks(runtime: RuntimeId) {
     let replies =
         json!([shell(runtime, "git config --file ../outside a.b c"), {"text": "Made it."}]);
     let (mut world, _model) = project_on(runtime, replies);
-    // Claude Code refuses this level to root, unless it is told that it is in a sandbox.
-    world.set_env("IS_SANDBOX", "1");
-    world.ok(&["config", "set", "runtimes.environment.inherit.claudeCode", r#"["IS_SANDBOX"]"#]);
+    crate::model::allow_autonomy_to_root(&mut world);
     world.run(&["chat", "--trust", "autonomy"]).exits(1).says("acknowledge-autonomy");
     world.ok(&["config", "acknowledge-autonomy"]);
     let mut chat = Chat::open(&world, &["--trust", "autonomy"]);

@@ -12,15 +12,23 @@ use crate::support::{World, eventually};
 /// A daemon that is killed with SIGKILL when this is dropped.
 pub struct Doomed(Child);
 
+/// The environment for that.
+pub fn clock_moved_by(seconds: f64) -> [(&'static str, String); 3] {
+    let library =
+        format!("/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", std::env::consts::ARCH);
+    [
+        ("LD_PRELOAD", library),
+        ("FAKETIME", format!("{seconds:+}")),
+        ("FAKETIME_DONT_FAKE_MONOTONIC", "1".into()),
+    ]
+}
+
 impl Doomed {
     pub fn start(world: &World, clock_ms: i64) -> Self {
-        let library =
-            format!("/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", std::env::consts::ARCH);
         let offset = (clock_ms - Timestamp::now().as_millisecond()) as f64 / 1000.0;
         let log = std::fs::File::create(world.root.join("log")).unwrap();
         let mut daemon = world.dorkos(&[]);
-        daemon.env("LD_PRELOAD", library).env("FAKETIME", format!("{offset:+}"));
-        Self(daemon.env("FAKETIME_DONT_FAKE_MONOTONIC", "1").stderr(log).spawn().unwrap())
+        Self(daemon.envs(clock_moved_by(offset)).stderr(log).spawn().unwrap())
     }
 
     pub fn end(&mut self, signal: rustix::process::Signal) {

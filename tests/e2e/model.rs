@@ -222,3 +222,9 @@ pub fn project_on(runtime: RuntimeId, replies: Value) -> (World, Model) {
     world.commit();
     (world, model)
 }
+
+/// Claude Code refuses Full autonomy to root, unless it is told that it is in a sandbox.
+pub fn allow_autonomy_to_root(world: &mut World) {
+    world.set_env("IS_SANDBOX", "1");
+    world.ok(&["config", "set", "runtimes.environment.inherit.claudeCode", r#"["IS_SANDBOX"]"#]);
+}

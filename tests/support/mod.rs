@@ -1,5 +1,7 @@
 //! A home folder and a project of their own, and a `dorkos` that sees nothing else.
 
+pub mod api;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -249,6 +251,9 @@ impl World {
     }
 
     pub fn daemon_by(&self, mut command: Command) -> Daemon {
+        // Never the usual port, where the person's own console may be.
+        let free = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        command.env("DORKOS_PORT", free.to_string());
         let log = self.root.join("daemon.txt");
         let child =
             command.stdout(Stdio::null()).stderr(fs::File::create(&log).unwrap()).spawn().unwrap();
@@ -337,6 +342,13 @@ impl Daemon {
     #[track_caller]
     pub fn logs(&self, text: &str) {
         eventually(&format!("the daemon logs `{text}`"), || self.log().contains(text));
+    }
+
+    /// The console's address, as it was last logged.
+    pub fn url(&self) -> String {
+        let log = self.log();
+        let (_, rest) = log.rsplit_once("the console is at http://localhost:").unwrap();
+        format!("http://localhost:{}", rest.split(|c: char| !c.is_ascii_digit()).next().unwrap())
     }
 
     pub fn signal(&self, signal: Signal) {

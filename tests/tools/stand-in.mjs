@@ -1,5 +1,5 @@
 // What the trackers' stand-ins share. Each prints its port on the first line of stdout, loads its
-// npm packages from the folder SCHEMA_PACKAGES, and takes any token that ends in `-of-ACCOUNT`.
+// npm packages from the folder NODE_PACKAGES, and takes any token that ends in `-of-ACCOUNT`.
 //
 //   GET  /_/log      every request so far, with its status and any `violation` of the vendor's schema
 //   POST /_/faults   replaces the faults: [{when, times, status, headers, body, isCarriedOut}]
@@ -10,7 +10,7 @@ import { createServer } from "node:http";
 import { createRequire } from "node:module";
 import { text } from "node:stream/consumers";
 
-export const load = createRequire(`${process.env.SCHEMA_PACKAGES}/`);
+export const load = createRequire(`${process.env.NODE_PACKAGES}/`);
 
 /** A request that the vendor's schema does not allow. */
 export class Violation extends Error {}

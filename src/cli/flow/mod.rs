@@ -230,6 +230,7 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
                 actor,
                 &drain(&workspace, project)?,
                 matches!(command, Command::Resume),
+                None,
             )?;
             session.tell_daemon(Request::Apply)?;
             let task = drain(&workspace, project)?;
@@ -283,11 +284,7 @@ fn tick_for(
     told: &serde_json::Value,
 ) -> Result<Exit> {
     let task = drain(workspace, project)?;
-    let has_tick = [runs::Status::Queued, runs::Status::Running].into_iter().any(|status| {
-        runs::list(&workspace.store, Some(&task), Some(status), 1)
-            .is_ok_and(|open| !open.is_empty())
-    });
-    if has_tick {
+    if runs::has_open(&workspace.store, &task)? {
         out.answer(told, |out| {
             out.line("The tick that is running goes on from here; see `dorkos flow status`.")
         });

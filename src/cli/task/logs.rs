@@ -1,6 +1,5 @@
 //! `task logs`.
 
-
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
@@ -18,7 +17,7 @@ pub(super) fn logs(
     mut run: runs::Run,
     follow: bool,
 ) -> Result<()> {
-        let folder = workspace.ctx.home.root().join(run.id.folder());
+    let folder = workspace.ctx.home.root().join(run.id.folder());
     let (mut read, mut events, mut transcript) = (0, Vec::new(), Transcript::default());
     loop {
         let new;
@@ -26,7 +25,7 @@ pub(super) fn logs(
         for event in new {
             if out.is_json() { events.push(event) } else { transcript.show(out, &event) }
         }
-if !follow || run.finished_at.is_some() {
+        if !follow || run.finished_at.is_some() {
             break;
         }
         std::thread::sleep(Duration::from_millis(100));

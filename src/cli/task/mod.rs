@@ -10,7 +10,6 @@ use anyhow::{Context as _, Result, bail};
 use clap::Subcommand;
 use jiff::Timestamp;
 
-
 use super::output::{self, BAD, DIM, GOOD, Output, PLAIN, WAITING, cell, plain};
 use super::transcript::Transcript;
 use super::{Exit, Session};
@@ -227,8 +226,8 @@ fn latest_run(workspace: &Workspace<'_>, name: &str) -> Result<Run> {
 
 fn cancel(out: &mut Output, workspace: &Workspace<'_>, name: &str) -> Result<()> {
     let mut run = latest_run(workspace, name)?;
-        runs::stop(workspace.ctx, &workspace.store, &run)?;
-// Its owner needs a few seconds at most to end every process.
+    runs::stop(workspace.ctx, &workspace.store, &run)?;
+    // Its owner needs a few seconds at most to end every process.
     for _ in 0..400 {
         run = runs::get(&workspace.store, run.id)?.context("the run's record is gone")?;
         if run.finished_at.is_some() {

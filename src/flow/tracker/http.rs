@@ -73,9 +73,10 @@ impl<'a> Client<'a> {
         service: &'static Service,
         authorization: String,
     ) -> Self {
-                // A renamed repository answers with a redirect.
-        let config = crate::web::client().redirect_auth_headers(ureq::config::RedirectAuthHeaders::SameHost);
-let url = ctx.env().get(URL_VARIABLE).unwrap_or(service.url).trim_end_matches('/').into();
+        // A renamed repository answers with a redirect.
+        let config =
+            crate::web::client().redirect_auth_headers(ureq::config::RedirectAuthHeaders::SameHost);
+        let url = ctx.env().get(URL_VARIABLE).unwrap_or(service.url).trim_end_matches('/').into();
         Self { ctx, store, project, service, agent: config.build().into(), url, authorization }
     }
 

@@ -117,6 +117,10 @@ const FOREIGN_OPERATOR_ONLY: &[&str] = &[
     "/runtimes/codex/transport",
 ];
 
+/// Switches of features that are still being proved, each with what it is called. One is listed
+/// to the person once something acts on it.
+pub const EXPERIMENTS: &[(&str, &str)] = &[("a2a.enabled", "Let outside agents reach yours")];
+
 /// Settings whose values are never shown.
 pub const SECRET: &[&str] = &[
     "/tunnel/authtoken",

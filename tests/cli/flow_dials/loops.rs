@@ -5,7 +5,8 @@ use std::net::TcpListener;
 use std::sync::mpsc;
 
 use super::*;
-use crate::support::{eventually, wait_for};
+use crate::support::api::Api;
+use crate::support::{Daemon, eventually, wait_for};
 
 /// A check that kills the tick which runs it, while `~/fatal` exists.
 const FATAL_CHECK: &str = "if test -e ~/fatal; then kill -9 $PPID; fi";
@@ -215,6 +216,77 @@ fn an_outside_tracker_is_read_at_the_poll_interval() {
     world.write(LOCAL_DIALS, nested(&json!({"ingestion.pollIntervalMs": 100})).to_string());
     // More than the change of the dials would bring about by itself.
     (0..4).for_each(|_| await_read());
+}
+
+fn signature(secret: &str, body: &str) -> String {
+    let key = ring::hmac::Key::new(ring::hmac::HMAC_SHA256, secret.as_bytes());
+    hex::encode(ring::hmac::sign(&key, body.as_bytes()))
+}
+
+/// The secret, body and signature of the example in GitHub's docs.
+const EXAMPLE: [&str; 3] = [
+    "It's a Secret to Everybody",
+    "Hello, World!",
+    "757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17",
+];
+
+fn pushed_to(tracker: &str, url: String) -> (World, Daemon) {
+    let mut dials = daily_loops();
+    let own = json!({
+        "tracker": tracker, "connection.repository": "some/thing", "identity.agent": "robot",
+        "ingestion.producer": "webhook", "ingestion.pollIntervalMs": 100,
+    });
+    dials.as_object_mut().unwrap().extend(own.as_object().unwrap().clone());
+    let mut world = switched_on(&dials);
+    world.write(LOCAL_DIALS, nested(&json!({"secrets.webhookSecret": EXAMPLE[0]})).to_string());
+    world.set_env("FLOW_TRACKER_URL", url);
+    world.set_env("FLOW_TRACKER_TOKEN", "dummy");
+    let daemon = world.daemon(&[]);
+    (world, daemon)
+}
+
+#[test]
+fn a_signed_webhook_wakes_the_loops_once_and_slows_the_poll() {
+    let (url, reads) = empty_github();
+    let (world, daemon) = pushed_to("github", url);
+    let await_read = || eventually("the issues are read", || reads.try_recv().is_ok());
+    let deliver = |id: &str, body: &str, signature: &str| {
+        // As the person's proxy passes it on, with login off.
+        let github =
+            Api::script(&daemon).with("host", "hooks.example").with("x-github-delivery", id);
+        github
+            .with("x-hub-signature-256", &format!("sha256={signature}"))
+            .send("POST /api/hooks/flow", body.as_bytes())
+    };
+    let [secret, body, signed] = EXAMPLE;
+    await_read();
+    deliver("1", body, &signature("another secret", body)).is(401);
+    deliver("1", "Hello, World?", signed).is(401);
+    wait_for_a_pass(&world);
+    assert_eq!(reads.try_iter().count(), 0);
+
+    assert_eq!(deliver("1", body, signed).is(200).json()["duplicate"], false);
+    await_read();
+    for (id, body) in [("1", body), ("2", body), ("1", "{}")] {
+        assert_eq!(deliver(id, body, &signature(secret, body)).is(200).json()["duplicate"], true);
+    }
+    wait_for_a_pass(&world);
+    assert_eq!(reads.try_iter().count(), 0);
+}
+
+#[test]
+fn linears_webhook_must_be_signed_and_fresh() {
+    let (_world, daemon) = pushed_to("linear", empty_github().0);
+    for (age_ms, secret, status) in
+        [(0, "another secret", 401), (120_000, EXAMPLE[0], 401), (0, EXAMPLE[0], 200)]
+    {
+        let body = json!({"webhookTimestamp": jiff::Timestamp::now().as_millisecond() - age_ms})
+            .to_string();
+        let linear = Api::script(&daemon)
+            .with("linear-delivery", "1")
+            .with("linear-signature", &signature(secret, &body));
+        linear.send("POST /api/hooks/flow", body.as_bytes()).is(status);
+    }
 }
 
 #[test]

@@ -31,7 +31,7 @@ impl StandIn {
             .command(setting("NODE"))
             .arg(format!("{REPOSITORY}/tests/tools/{kind}.mjs"))
             .arg(argument)
-            .env("SCHEMA_PACKAGES", setting("SCHEMA_PACKAGES"))
+            .env("NODE_PACKAGES", setting("NODE_PACKAGES"))
             .stdout(Stdio::piped())
             .spawn()
             .unwrap();

@@ -1,0 +1,134 @@
+//! What needs the person, and their answers.
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Done, id_of};
+use crate::agent::hosted::Asked;
+use crate::daemon::control::Request;
+use crate::diagnostic::{Refusal, refuse};
+use crate::flow::status::Item;
+use crate::http::Route;
+use crate::http::route::{Call, Nothing};
+use crate::policy::approval::Verdict;
+use crate::policy::{Operation, petitions};
+use crate::reconcile::Workspace;
+use crate::reconcile::inbox::{self, Entry, Subject};
+use crate::reconcile::needs::Need;
+use crate::spec::words;
+
+/// Each one may have a file to read and a diff to make.
+const SHOWN: usize = 30;
+
+pub(super) fn routes() -> Vec<Route> {
+    vec![
+        Route::json(
+            "GET /api/needs",
+            Operation::Read,
+            "What needs the person, the most pressing first",
+            |call, Nothing {}| needs(call),
+        ),
+        Route::json("POST /api/inbox/{id}", Operation::Decide, "Answer an approval", decide),
+    ]
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(in crate::http) struct Needs {
+    pub count: usize,
+    /// The first of them.
+    pub needs: Vec<Card>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(in crate::http) struct Card {
+    pub key: String,
+    pub title: String,
+    #[serde(flatten)]
+    pub about: About,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(tag = "kind", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub(in crate::http) enum About {
+    Approval { entry: Entry, asks_for_full: bool, could_stand: bool },
+    Question { chat: i64, question: Asked },
+    Stopped { chat: i64, fault: String },
+    Gate { project: String, item: Box<Item> },
+    Held { task: i64, reason: String, is_failing: bool },
+    Rejected { project: String, reason: String },
+}
+
+fn card(call: &Call, need: &Need) -> Result<Card> {
+    let approval = |subject: &Subject| {
+        let could_stand = petitions::deed(&call.store, &subject.request)?.is_some();
+        anyhow::Ok(About::Approval {
+            entry: subject.entry(&call.store)?,
+            asks_for_full: subject.asks_for_full(),
+            could_stand,
+        })
+    };
+    let about = match need.clone() {
+        Need::Approval(subject) => approval(&subject)?,
+        Need::NewTask(id, task) => match Subject::of_task(task) {
+            Ok(subject) => approval(&subject)?,
+            Err(error) => {
+                About::Held { task: id.0, reason: format!("{error:#}"), is_failing: false }
+            }
+        },
+        Need::Question { chat, asked, .. } => About::Question { chat, question: asked },
+        Need::Stopped { chat, fault, .. } => About::Stopped { chat, fault },
+        Need::Gate(project, item) => About::Gate { project: id_of(project.root()), item },
+        Need::Held(id, task) => About::Held {
+            task: id.0,
+            reason: task.reason.unwrap_or_default(),
+            is_failing: task.is_failing,
+        },
+        Need::Rejected { project, reason, .. } => {
+            About::Rejected { project: id_of(project.root()), reason }
+        }
+    };
+    let told = need.blocked();
+    Ok(Card { key: told.key, title: told.title, about })
+}
+
+pub(in crate::http) fn needs(call: &Call) -> Result<Needs> {
+    let all = call.daemon.needs()?;
+    Ok(Needs {
+        count: all.len(),
+        needs: all.iter().take(SHOWN).map(|need| card(call, need)).collect::<Result<_>>()?,
+    })
+}
+
+words! {
+    /// `full` also grants the never-ask level that a task asks for, and `standing` a standing permission.
+    Decision { Approve = "approve", Full = "full", Standing = "standing", Deny = "deny" }
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Decided {
+    answer: Decision,
+}
+
+fn decide(call: &Call, Decided { answer }: Decided) -> Result<Done> {
+    const GONE: &str = "that has changed or gone since you loaded it, so nothing was decided";
+    let (Call { ctx, store, actor, .. }, id) = (call, call.param("id"));
+    // From the files, since they may be newer than the last pass.
+    let workspace = Workspace::open(ctx, None, super::scopes(call)?)?;
+    let subjects = inbox::select(&workspace, &[id.into()]).map_err(|_| Refusal(GONE.into()))?;
+    let Some(subject) = subjects.iter().find(|subject| subject.request.id() == id) else {
+        refuse!("{GONE}")
+    };
+    match answer {
+        Decision::Approve => drop(inbox::decide(ctx, store, *actor, &subjects, Verdict::Approved)?),
+        Decision::Deny => drop(inbox::decide(ctx, store, *actor, &subjects, Verdict::Denied)?),
+        Decision::Full => drop(inbox::grant_full(ctx, store, *actor, &subjects)?),
+        Decision::Standing => petitions::allow_for_a_while(ctx, store, *actor, &subject.request)?,
+    }
+    call.daemon.ask(Request::Decided)?;
+    Ok(Done::noting(format!(
+        "{} {}.",
+        if answer == Decision::Deny { "Denied" } else { "Approved" },
+        subject.request.name
+    )))
+}

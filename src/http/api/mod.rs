@@ -1,0 +1,91 @@
+//! The JSON API. Each handler parses a request, calls one operation and gives its answer.
+
+pub(super) mod agents;
+pub(super) mod auth;
+pub(super) mod chats;
+pub(super) mod devices;
+pub(super) mod flow;
+pub(super) mod inbox;
+pub(super) mod search;
+pub(super) mod settings;
+pub(super) mod status;
+pub(super) mod tasks;
+
+use std::path::Path;
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::route::{Call, Nothing};
+use super::{Access, Route, events, openapi};
+use crate::daemon::Live;
+use crate::diagnostic::Missing;
+use crate::policy::{Operation, View};
+use crate::source::Scope;
+use crate::text::Digest;
+
+pub(super) fn routes() -> Vec<Route> {
+    let own = vec![
+        Route::json("GET /api/openapi.json", Operation::Read, "This document", |_, Nothing {}| {
+            Ok(openapi::document())
+        }),
+        Route::new(
+            "GET /api/events",
+            Access::To(Operation::Read),
+            "Server-sent events: `pulse` when anything may have changed, and `transcript`",
+            events::stream,
+        )
+        .with_query::<events::Following>(),
+    ];
+    let parts = [
+        inbox::routes,
+        status::routes,
+        tasks::routes,
+        flow::routes,
+        agents::routes,
+        chats::routes,
+        settings::routes,
+        auth::routes,
+        devices::routes,
+        search::routes,
+    ];
+    parts.into_iter().flat_map(|part| part()).chain(own).collect()
+}
+
+/// What a project or an agent goes by in a URL. Names need not be unique, and folders are.
+pub(super) fn id_of(folder: &Path) -> String {
+    Digest::of(folder.as_os_str().as_encoded_bytes()).short().into()
+}
+
+/// What was done, in words, where there is more to say than that it was.
+#[derive(Default, Serialize, JsonSchema)]
+pub(super) struct Done {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<String>,
+    /// What the next edit of the same thing has to give.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    version: Option<Digest>,
+}
+
+impl Done {
+    fn noting(note: impl Into<String>) -> Self {
+        Self { note: Some(note.into()), version: None }
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Switch {
+    on: bool,
+    /// The version that was seen. If given, the change is refused once there is a newer one.
+    version: Option<Digest>,
+}
+
+fn view_of<'a>(live: &'a Live<'_>, id: &str) -> Result<&'a View> {
+    let found = live.scopes().map(|(view, _)| view).find(|view| id_of(view.scope().root()) == id);
+    Ok(found.ok_or_else(|| Missing(format!("project {id}")))?)
+}
+
+fn scopes(call: &Call) -> Result<Vec<Scope>> {
+    call.daemon.look(|live| Ok(live.scopes().map(|(view, _)| view.scope().clone()).collect()))
+}

@@ -1,0 +1,11 @@
+// Pages are rendered by the daemon. These modules keep them live, and send their forms to the API.
+
+import "./devices.js";
+import "./forms.js";
+import { start } from "./live.js";
+import "./palette.js";
+
+if (document.body.classList.contains("console")) {
+  start();
+  document.querySelector("#frame [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
+}

@@ -1,0 +1,90 @@
+//! The console and its JSON API, served by the daemon.
+//!
+//! Every request passes the `gate`, which says who is asking, and then the one table of `route`s,
+//! which says what they are asking for. `pages` only render what `api` answers, and their forms
+//! call it too, so each operation is written once.
+
+mod api;
+mod assets;
+mod bell;
+mod events;
+mod gate;
+mod listen;
+mod openapi;
+mod pages;
+mod peer;
+mod route;
+mod tunnel;
+
+use std::process::{Command, Stdio};
+use std::sync::LazyLock;
+
+use anyhow::Result;
+
+pub use self::listen::check_start;
+pub use self::route::{Access, Route};
+use crate::context::Context;
+use crate::daemon::Handle;
+
+pub static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(|| {
+    [pages::routes, api::routes, assets::routes].into_iter().flat_map(|part| part()).collect()
+});
+
+/// Closes the console and its tunnel when dropped.
+pub struct Running {
+    stop: Option<tokio::sync::oneshot::Sender<()>>,
+    thread: Option<std::thread::JoinHandle<()>>,
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.stop = None;
+        let _ = self.thread.take().map(std::thread::JoinHandle::join);
+    }
+}
+
+/// Returns once it is listening. A browser is opened only for a person at a terminal.
+pub fn start(daemon: Handle, is_at_terminal: bool) -> Result<Running> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .max_blocking_threads(32)
+        .build()?;
+    let (mut listeners, ctx) = (listen::Listeners::new(daemon.clone()), daemon.ctx());
+    runtime.block_on(listeners.follow(&ctx));
+    if let Some(url) =
+        daemon.info().console.url.filter(|_| is_at_terminal && ctx.config().server.open)
+    {
+        open_browser(&ctx, &url);
+    }
+    let (stop, stopped) = tokio::sync::oneshot::channel();
+    let serve = move || {
+        runtime.spawn(bell::keep_devices_told(daemon));
+        runtime.block_on(async {
+            tokio::select! {
+                _ = stopped => {}
+                () = listeners.keep_following() => {}
+            }
+        });
+        drop(listeners);
+        runtime.shutdown_background();
+    };
+    Ok(Running { stop: Some(stop), thread: Some(std::thread::Builder::new().spawn(serve)?) })
+}
+
+fn open_browser(ctx: &Context, url: &str) {
+    let Some(opener) =
+        ctx.env().find_program(if cfg!(target_os = "macos") { "open" } else { "xdg-open" })
+    else {
+        return;
+    };
+    // Without a desktop, xdg-open would start a text browser on top of the log.
+    if cfg!(target_os = "macos")
+        || ["DISPLAY", "WAYLAND_DISPLAY"].iter().any(|name| ctx.env().get(name).is_some())
+    {
+        let mut command = Command::new(opener);
+        command.arg(url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        // In a group of its own, the browser outlives our Ctrl-C.
+        std::os::unix::process::CommandExt::process_group(&mut command, 0);
+        std::thread::spawn(move || command.status());
+    }
+}

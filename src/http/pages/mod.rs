@@ -1,0 +1,61 @@
+//! The console's pages. maud escapes all that is put into them, so what an agent, a ticket or a
+//! file wrote stays text.
+
+mod activity;
+mod agents;
+mod chat;
+mod flow;
+mod layout;
+mod login;
+mod needs;
+mod parts;
+mod security;
+mod settings;
+mod status;
+mod tasks;
+pub(super) mod transcript;
+
+use anyhow::Result;
+use axum::response::IntoResponse;
+
+pub(super) use self::layout::failure;
+use self::layout::{Page, SECTIONS};
+pub(super) use self::settings::place_of_setting;
+use super::route::Call;
+use super::{Access, Route};
+use crate::policy::Operation;
+
+pub(super) fn routes() -> Vec<Route> {
+    let page = |line, render: fn(&Call) -> Result<Page>| {
+        Route::new(line, Access::To(Operation::Read), "", move |call| {
+            Ok(render(call)?.in_frame(call)?.into_response())
+        })
+    };
+    vec![
+        page("GET /", needs::page),
+        page("GET /status", status::page),
+        page("GET /status/{project}", status::page),
+        page("GET /tasks", tasks::list),
+        page("GET /tasks/{task}", tasks::task),
+        page("GET /runs/{run}", tasks::run),
+        page("GET /flow", flow::board),
+        page("GET /flow/{project}", flow::board),
+        page("GET /flow/{project}/{item}", flow::item),
+        page("GET /agents", agents::list),
+        page("GET /agents/{agent}", agents::agent),
+        page("GET /chat", chat::start),
+        page("GET /chat/{chat}", chat::conversation),
+        page("GET /activity", activity::page),
+        page("GET /settings", settings::page),
+        page("GET /settings/{tab}", settings::page),
+        Route::new("GET /login", Access::SignedOut, "", login::page),
+    ]
+}
+
+/// Each page that needs no id, by its title.
+pub(super) fn places() -> impl Iterator<Item = (String, String)> {
+    let sections = SECTIONS.iter().map(|section| (section.title.into(), section.href.into()));
+    sections.chain(
+        settings::TABS.iter().skip(1).map(|tab| (format!("Settings: {}", tab.title), tab.href())),
+    )
+}

@@ -1,0 +1,207 @@
+//! Settings, drawn from the schema of config.json.
+
+use anyhow::Result;
+use maud::{Markup, html};
+use serde_json::Value;
+
+use super::layout::Page;
+use super::parts::{self, Tone, badge, sentence};
+use super::security;
+use crate::diagnostic::Missing;
+use crate::http::api::settings::{self, Settings};
+use crate::http::route::Call;
+use crate::settings::edit::Key;
+use crate::settings::{Entry, Origin};
+use crate::spec::{config, schema};
+
+pub(super) struct Tab {
+    pub title: &'static str,
+    /// How its settings' keys begin. The first tab has all the others.
+    keys: &'static [&'static str],
+}
+
+pub(super) const TABS: [Tab; 5] = [
+    Tab { title: "General", keys: &[] },
+    Tab { title: "Runtimes", keys: &["runtimes."] },
+    Tab { title: "Notifications", keys: &["notifications."] },
+    Tab {
+        title: "Security",
+        keys: &[
+            "auth.",
+            "ui.",
+            "approvals.",
+            "tunnel.",
+            "remoteAccess.",
+            "server.lanAccess",
+            "server.boundary",
+        ],
+    },
+    Tab { title: "Experiments", keys: &[] },
+];
+
+/// Those that dorkos writes itself, or that have a command or a control of their own.
+const UNLISTED: [&str; 8] = [
+    "version",
+    "projects",
+    "auth.enabled",
+    "ui.autonomyAcknowledgedAt",
+    "approvals.standingGrantsVoidBefore",
+    "profile.rolePromptDismissedAt",
+    "notifications.browserPermissionPrimerDismissed",
+    "runtimes.claudeCode.activeAccount",
+];
+
+const QUICK: [(&str, &str); 5] = [
+    ("scheduler.enabled", "Scheduled tasks"),
+    ("runtimes.claudeCode.persistentSession", "Warm agents"),
+    ("harness.autoSync", "Sync harnesses on save"),
+    ("notifications.sounds.knock", "Knock"),
+    ("runtimes.defaultTrustStop", "New chats start at"),
+];
+
+impl Tab {
+    pub(super) fn href(&self) -> String {
+        format!("/settings/{}", self.title.to_lowercase())
+    }
+
+    fn of(entry: &Entry) -> Option<&'static Self> {
+        let [general, .., experiments] = &TABS;
+        let tab = TABS
+            .iter()
+            .find(|tab| tab.keys.iter().any(|start| entry.key.starts_with(start)))
+            .unwrap_or(general);
+        let tab = if config::EXPERIMENTS.iter().any(|(key, _)| *key == entry.key) {
+            experiments
+        } else {
+            tab
+        };
+        Some(tab).filter(|_| !entry.unused && !UNLISTED.contains(&entry.key.as_str()))
+    }
+}
+
+pub(in crate::http) fn place_of_setting(entry: &Entry) -> Option<String> {
+    Some(format!("{}#{}", Tab::of(entry)?.href(), entry.key))
+}
+
+/// `maxLogFiles` as "Max log files".
+fn in_words(name: &str) -> String {
+    let mut words = String::new();
+    for (c, before) in name.chars().zip(std::iter::once(None).chain(name.chars().map(Some))) {
+        match before {
+            None => words.push(c.to_ascii_uppercase()),
+            Some(before) if c.is_ascii_uppercase() && before.is_ascii_lowercase() => {
+                words.extend([' ', c.to_ascii_lowercase()])
+            }
+            Some(_) => words.push(if c == '.' { ' ' } else { c.to_ascii_lowercase() }),
+        }
+    }
+    words
+}
+
+pub(super) fn page(call: &Call) -> Result<Page> {
+    let (all, name) = (settings::all(call)?, call.param("tab"));
+    let tab = TABS
+        .iter()
+        .find(|tab| name.is_empty() || tab.title.eq_ignore_ascii_case(name))
+        .ok_or(Missing("such page".into()))?;
+    let listed: Vec<_> = all
+        .settings
+        .iter()
+        .filter(|entry| Tab::of(entry).is_some_and(|own| own.title == tab.title))
+        .collect();
+    let group =
+        |entry: &Entry| entry.key.rsplit_once('.').map_or(String::new(), |(group, _)| group.into());
+    let mut groups: Vec<_> = Vec::new();
+    listed
+        .iter()
+        .map(|entry| group(entry))
+        .for_each(|group| groups.extend((!groups.contains(&group)).then_some(group)));
+    let body = html! {
+        (parts::tabs("Settings", TABS.iter().map(|one| (one.title, one.href(), one.title == tab.title))))
+        @if let Some(fault) = &all.fault { p.banner.bad { "The last good settings are in force, and none can be changed here until you mend " (parts::words(fault)) } }
+        @match tab.title {
+            "Security" => (security::sections(call, &all)?),
+            "Notifications" => (security::devices(call)?),
+            "Runtimes" => (security::autonomy_note(call)),
+            "Experiments" if listed.is_empty() => (parts::empty("No experiments just now", html! {
+                "A feature that is still being proved waits here, off until you turn it on."
+            })),
+            _ => {}
+        }
+        @for name in groups {
+            section id={"group-" (name)} {
+                h2 { (in_words(name.split_once('.').map_or(&name, |(_, rest)| rest))) }
+                .card.list {
+                    @for entry in listed.iter().filter(|entry| group(entry) == name) {
+                        @let title = config::EXPERIMENTS.iter().find(|(key, _)| *key == entry.key).map(|(_, title)| (*title).to_owned());
+                        (setting(&all, entry, &title.unwrap_or(in_words(entry.key.rsplit('.').next().unwrap_or_default())), ""))
+                    }
+                }
+            }
+        }
+    };
+    Ok(Page::new("/settings", "Settings", body)
+        .with_actions(html! { span.muted { (parts::path(call, &call.ctx.home.config_file())) } }))
+}
+
+pub(super) fn quick_switches(all: &Settings) -> Markup {
+    let entry = |key| all.settings.iter().find(|entry| entry.key == key);
+    html! { .list { @for (key, title) in QUICK { @if let Some(entry) = entry(key) { (setting(all, entry, title, "quick-")) } } } }
+}
+
+/// `prefix` keeps its ids apart from those of the same setting elsewhere on the page.
+fn setting(all: &Settings, entry: &Entry, title: &str, prefix: &str) -> Markup {
+    let Ok(key) = Key::parse(&entry.key) else { return html! {} };
+    let (id, api) = (format!("{prefix}{}", entry.key), format!("PUT /api/settings/{}", entry.key));
+    let is_overridden = !matches!(entry.origin, Origin::Config | Origin::Default);
+    html! {
+        .row.setting id=(id) {
+            .grow {
+                p { label for={(id) "-value"} { strong { (title) } } @if prefix.is_empty() { " " span.path { (entry.key) } } }
+                @if let Some(about) = key.described["description"].as_str() { p.muted { (parts::words(about)) } }
+                @if is_overridden { p { (badge(Tone::Waiting, "overridden")) " " (sentence(&format!("the value from {} wins over config.json", entry.origin))) } }
+            }
+            .actions {
+                @if entry.origin == Origin::Config && prefix.is_empty() {
+                    form method="post" id={(id) "-reset"} data-api=(api) { (parts::version(Some(&all.version))) button.quiet aria-label={"Reset " (title)} { "Reset" } }
+                }
+                form method="post" id={(id) "-form"} data-api=(api) data-auto data-saved="Saved." {
+                    (parts::version(Some(&all.version)))
+                    fieldset disabled[is_overridden || all.fault.is_some()] { (control(&key, &entry.value, &format!("{id}-value"))) }
+                }
+            }
+        }
+    }
+}
+
+fn control(key: &Key<'_>, value: &Value, id: &str) -> Markup {
+    let described = key.described;
+    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let is_list_of_words =
+        schema::allows(described, "array") && schema::allows(&described["items"], "string");
+    let typed = match value {
+        Value::Null => String::new(),
+        Value::Array(items) if is_list_of_words => {
+            items.iter().map(text).collect::<Vec<_>>().join(", ")
+        }
+        value => text(value),
+    };
+    html! {
+        @if let Some(choices) = described["enum"].as_array() {
+            select id=(id) name="value" data-json {
+                @for choice in choices { option value=(choice) selected[choice == value] { @if choice.is_null() { "not set" } @else { (text(choice)) } } }
+            }
+        } @else if schema::allows(described, "boolean") {
+            input id=(id) type="checkbox" role="switch" name="value" checked[*value == true];
+        } @else if config::holds_secret(&key.pointer) {
+            input id=(id) type="password" name="typed" autocomplete="new-password" placeholder=(if value.is_null() { "not set" } else { "set, and never shown" });
+        } @else if schema::allows(described, "integer") {
+            input id=(id) type="number" name="typed" value=(typed) min=[described.get("minimum")] max=[described.get("maximum")] placeholder="not set";
+        } @else if schema::allows(described, "string") || is_list_of_words {
+            input id=(id) type="text" name="typed" value=(typed) autocapitalize="none" placeholder=(if is_list_of_words { "none; separate by commas" } else { "not set" });
+        } @else {
+            @let keys: Vec<_> = schema::known_keys(&described["items"]).map(|key| format!("\"{key}\": …")).collect();
+            textarea id=(id) name="typed" rows="3" placeholder={"[{" (keys.join(", ")) "}]"} { @if value.as_array().is_none_or(|items| !items.is_empty()) { (typed) } }
+        }
+    }
+}

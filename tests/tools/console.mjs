@@ -1,0 +1,327 @@
+// Uses the console in Chromium, as a person would: console.mjs STORY URL
+// It runs in the project's folder, which tests/e2e/console.rs has set up for the story.
+
+import assert from "node:assert/strict";
+import fs from "node:fs";
+import { createRequire } from "node:module";
+
+const require = createRequire(`${process.env.NODE_PACKAGES}/`);
+const [story, url] = process.argv.slice(2);
+
+const browser = await require("playwright-core").chromium.launch({
+  executablePath: process.env.CHROMIUM,
+  args: ["--disable-background-networking", "--disable-component-update", "--autoplay-policy=no-user-gesture-required"],
+});
+const context = await browser.newContext({ baseURL: url, viewport: { width: 1280, height: 800 } });
+context.setDefaultTimeout(60_000);
+const page = await context.newPage();
+
+const faults = [];
+page.on("pageerror", (error) => faults.push(error));
+page.on("console", (message) => message.type() === "error" && !message.text().startsWith("Failed to load") && faults.push(message.text()));
+page.on("request", (request) => request.url().startsWith(url) || faults.push(`a request to ${request.url()}`));
+
+const read = (file) => fs.readFileSync(file, "utf8");
+const edit = (file, from, to) => fs.writeFileSync(file, read(file).replace(from, to));
+const settings = () => JSON.parse(read(`${process.env.DORK_HOME}/config.json`));
+const sees = (text) => page.locator("body").getByText(text).locator("visible=true").first().waitFor();
+const button = (name) => page.getByRole("button", { name, exact: true });
+const link = (name) => page.getByRole("link", { name }).first();
+
+async function until(what, holds) {
+  for (const deadline = Date.now() + 60_000; !(await holds()); await page.waitForTimeout(30)) {
+    assert(Date.now() < deadline, `gave up waiting until ${what}`);
+  }
+}
+
+/** A person reads a card before they answer it. */
+async function answer(name) {
+  await button(name).first().waitFor();
+  await page.waitForTimeout(500);
+  await button(name).first().click();
+}
+
+async function say(text) {
+  await page.locator("#send:enabled, #start").waitFor();
+  await page.locator("#message").fill(text);
+  await page.keyboard.press("Enter");
+}
+
+const stories = {
+  async approveAndWatch() {
+    await page.goto("/");
+    await sees("+Do nightly.");
+    await answer("Approve");
+    await sees("Nothing needs you");
+    await link("Tasks").click();
+    await button("Run now").click();
+    // The agent's command waits for this file, so what is seen before has been streamed.
+    await sees("FIRST-WORDS");
+    await sees("At work");
+    fs.writeFileSync("go", "");
+    await sees("LAST-WORDS <b>not bold</b>");
+    await page.locator("#standing").getByText("completed").waitFor();
+    assert.equal(await page.getByText("FIRST-WORDS").count(), 1);
+
+    fs.rmSync("go");
+    await link("Open the task").click();
+    await button("Run now").click();
+    await sees("SECOND-RUN");
+    await button("Stop").click();
+    await page.locator("#standing").getByText("it was cancelled").waitFor();
+    await link("Tasks").click();
+    await page.getByRole("switch", { name: "nightly is on" }).click();
+    await sees("disabled");
+    assert.match(read(".agents/skills/nightly/SKILL.md"), /^enabled: false$/m);
+  },
+
+  async shapeAnAgent() {
+    await page.goto("/agents");
+    await link("tester").click();
+    await page.getByRole("slider", { name: "Verbosity" }).focus();
+    await page.keyboard.press("ArrowRight");
+    await page.keyboard.press("ArrowRight");
+    await until("the slider is in agent.json", () => JSON.parse(read(".dork/agent.json")).traits?.verbosity === 5);
+    await page.locator(".sliders").getByText("Yapper").waitFor();
+
+    const [instructions, boundaries] = ["Instructions", "Boundaries"].map((name) => page.getByRole("textbox", { name }));
+    await page.getByText("Preview what tester will see").click();
+    await instructions.fill("Write a migration 🙂");
+    await sees(/^19 \/ \d+$/);
+    await page.locator("#prompt").getByText("Write a migration").waitFor();
+    assert.doesNotMatch(read(".dork/SOUL.md"), /migration/);
+    // A preset rewrites SOUL.md's summary, and the draft can be saved all the same.
+    await button("reviewer").click();
+    await page.locator(".sliders").getByText("Paranoid").waitFor();
+    await page.locator("#instructions").getByRole("button", { name: "Save" }).click();
+    await until("it is saved", () => /Paranoid[^]*Write a migration/.test(read(".dork/SOUL.md")));
+
+    await boundaries.fill("Mine.");
+    fs.writeFileSync(".dork/NOPE.md", "Theirs.\n");
+    await page.locator("#boundaries").getByRole("button", { name: "Save" }).click();
+    await sees("has changed since you loaded it");
+    assert.deepEqual([read(".dork/NOPE.md"), await boundaries.inputValue()], ["Theirs.\n", "Mine."]);
+    await button("Drop my edit, and load theirs").click();
+    await until("theirs is shown", async () => (await boundaries.inputValue()).startsWith("Theirs."));
+  },
+
+  async followAnEdit() {
+    await page.goto("/tasks");
+    await page.evaluate(() => (window.isSamePage = true));
+    await sees("03:00");
+    edit(".agents/skills/nightly/SKILL.md", "0 3", "30 4");
+    await sees("04:30");
+    assert(await page.evaluate(() => window.isSamePage));
+
+    await page.keyboard.press("Control+k");
+    await page.keyboard.type("stat");
+    await page.keyboard.press("Enter");
+    await sees("Every file loads");
+    edit(".agents/skills/nightly/SKILL.md", "30 4", "<img src=x> 4");
+    await page.locator("mark").getByText("<img src=x>").waitFor();
+
+    await page.keyboard.press("Control+Shift+L");
+    await page.getByRole("switch", { name: "Warm agents" }).click();
+    await until("it is saved", () => settings().runtimes.claudeCode.persistentSession === false);
+    await page.goto("/settings");
+    await sees("environment DORKOS_PORT wins over config.json");
+    await page.getByLabel("Retention count", { exact: true }).fill("7");
+    await page.keyboard.press("Enter");
+    await until("it is saved", () => settings().scheduler?.retentionCount === 7);
+    await page.goto("/settings/runtimes");
+    await page.locator('[id="runtimes.defaultTrustStop-value"]').selectOption("autonomy");
+    await button("I understand").click();
+    await sees("New chats start at Full autonomy");
+  },
+
+  async chat() {
+    await page.goto("/chat");
+    await link("tester").click();
+    await sees("Account: ANTHROPIC_API_KEY");
+    await page.locator("[type=file]").setInputFiles({ name: "my notes.txt", mimeType: "text/plain", buffer: Buffer.from("NOTES") });
+    await say("Make a file");
+    await sees("Bash: touch made");
+    assert(!fs.existsSync("made"));
+    await answer("Allow");
+    await sees("I made it.");
+    assert(fs.existsSync("made"));
+    assert.equal(read((await page.locator(".said").innerText()).split("\n").at(-1)), "NOTES");
+
+    // A question follows the person to Needs you, and an answer there is the chat's too.
+    await say("And another");
+    await sees("Bash: touch other");
+    const chat = page.url();
+    await link("Needs you").click();
+    await answer("Deny");
+    await sees("Nothing needs you");
+    await page.goto(chat);
+    await sees("Then I will not.");
+    assert(!fs.existsSync("other"));
+
+    await page.locator("#send:enabled").waitFor();
+    const autonomy = page.getByRole("radio", { name: "Full autonomy" });
+    await autonomy.click();
+    await button("Cancel").click();
+    await until("the dial is back", () => page.getByRole("radio", { name: "Ask" }).isChecked());
+    await autonomy.click();
+    const saved = page.waitForResponse((response) => response.url().endsWith("/trust") && response.ok());
+    await button("I understand").click();
+    await saved;
+    await say("Go ahead");
+    await sees("Nobody was asked.");
+    assert(fs.existsSync("unasked"));
+    assert.equal(settings().ui, undefined, "a confirmation for once was recorded");
+  },
+
+  async signInAndOut() {
+    const enter = async (password) => {
+      await page.getByLabel("Email").fill("owner@example.com");
+      await page.getByLabel("Password").fill(password);
+      await page.keyboard.press("Enter");
+    };
+    await page.goto("/settings/security");
+    await enter("a long password");
+    await sees("owner@example.com is the owner");
+    await page.getByLabel("The key’s name").fill("script");
+    await button("Create a key").click();
+    await sees(/^dork_[0-9a-f]{64}$/);
+
+    // Another tab that is open loses its live view as well.
+    const other = await context.newPage();
+    await other.goto("/activity");
+    await page.bringToFront();
+    await button("Sign out").click();
+    await button("Sign in").waitFor();
+    await other.bringToFront();
+    await other.getByRole("button", { name: "Sign in" }).waitFor();
+
+    await page.bringToFront();
+    await page.goto("/tasks");
+    await enter("a wrong password");
+    await sees("the password is wrong");
+    await enter("a long password");
+    await page.getByRole("heading", { name: "Tasks", exact: true }).waitFor();
+  },
+
+  async sounds() {
+    await page.addInitScript(() => {
+      window.notes = [];
+      const start = OscillatorNode.prototype.start;
+      OscillatorNode.prototype.start = function (at) {
+        window.notes.push(this.frequency.value);
+        start.call(this, at);
+      };
+    });
+    const notes = () => page.evaluate(() => window.notes.join(" "));
+    const listening = page.waitForResponse(/events/);
+    await page.goto("/");
+    await listening;
+    await page.getByRole("heading", { name: "Nothing needs you" }).click();
+    await page.waitForTimeout(500);
+    edit(".agents/skills/nightly/SKILL.md", "Do nightly.", "Do more.");
+    await until("it knocks", async () => (await notes()) === "190 170");
+    await button("No thanks").click();
+    await until("the card is done", () => settings().notifications?.browserPermissionPrimerDismissed);
+    await answer("Approve");
+    await until("it chimes", async () => (await notes()) === "190 170 660 990");
+
+    await page.goto("/settings/notifications");
+    await page.locator("main").getByRole("switch", { name: "Knock" }).click();
+    await sees("Saved.");
+    edit(".agents/skills/nightly/SKILL.md", "Do more.", "Do less.");
+    await page.locator(".count").waitFor();
+    assert.deepEqual([await notes(), await page.locator("#primer").isVisible()], ["", false]);
+
+    const devtools = await context.newCDPSession(page);
+    const { installabilityErrors } = await devtools.send("Page.getInstallabilityErrors");
+    assert.deepEqual(installabilityErrors.filter(({ errorId }) => errorId !== "in-incognito"), []);
+
+    // What the push service would hand the browser reaches the real service worker.
+    await context.grantPermissions(["notifications"]);
+    const registered = new Promise((resolve) => devtools.on("ServiceWorker.workerRegistrationUpdated", ({ registrations: [one] }) => one && resolve(one)));
+    await devtools.send("ServiceWorker.enable");
+    await page.evaluate(async () => void (await (await import("/bell.js")).worker()));
+    const data = JSON.stringify({ title: "dorkos needs you", body: "PUSHED", quiet: false });
+    await devtools.send("ServiceWorker.deliverPushMessage", { origin: url, registrationId: (await registered).registrationId, data });
+    const shown = () => page.evaluate(async () => (await (await navigator.serviceWorker.ready).getNotifications()).map(({ body }) => body).join());
+    await until("the push is shown", async () => (await shown()) === "PUSHED");
+  },
+
+  async reviewAnItem() {
+    await page.goto("/flow");
+    await page.getByLabel("A new item’s title").fill("Another <i>idea</i>");
+    await button("Add").click();
+    await page.locator("#stage-capture").getByText("Another <i>idea</i>").waitFor();
+    await link("Needs you").click();
+    await page.getByLabel("Your answer").fill("Use UTC.");
+    await button("Answer").click();
+    await page.getByLabel("Your answer").waitFor({ state: "detached" });
+    await link("Review it").click();
+    await sees("+export const retries = 3;");
+    await answer("Approve and merge");
+    await until("it is merged", () => fs.existsSync("retry.js"));
+    await page.locator(".badge").getByText("merged").waitFor();
+  },
+
+  async everyPage() {
+    await page.goto("/chat");
+    await link("tester").click();
+    await say("The upload test fails now and then. Can you find out why?");
+    await button("Allow").waitFor();
+    const hrefOf = async (from, start) => (await page.goto(from)) && page.locator(`main a[href^="${start}"]`).last().getAttribute("href");
+    const pages = {
+      conversation: page.url(), needs: "/", status: "/status", tasks: "/tasks", flow: "/flow", agents: "/agents", chat: "/chat", activity: "/activity",
+      task: await hrefOf("/tasks", "/tasks/"), run: await hrefOf("/tasks", "/runs/"), item: await hrefOf("/", "/flow/"), agent: await hrefOf("/agents", "/agents/"),
+      ...Object.fromEntries(["general", "runtimes", "notifications", "security", "experiments"].map((tab) => [tab, `/settings/${tab}`])),
+      missing: "/nowhere",
+    };
+    const look = async (name) => {
+      for (const [width, height, colorScheme] of [[1280, 800, "light"], [390, 800, "dark"]]) {
+        await page.setViewportSize({ width, height });
+        await page.emulateMedia({ colorScheme, reducedMotion: "reduce" });
+        if (process.env.SCREENSHOTS) await page.screenshot({ path: `${process.env.SCREENSHOTS}/${name}-${width}.png`, fullPage: true });
+        if ((await page.evaluate(() => document.documentElement.scrollWidth)) > width) faults.push(`${name} is wider than ${width}`);
+        await page.evaluate(require("axe-core").source);
+        const { violations } = await page.evaluate(() => window.axe.run({ runOnly: ["wcag2a", "wcag2aa"], preload: false }));
+        faults.push(...violations.map(({ id, nodes }) => `${name} at ${width}: ${id} in ${nodes[0].html}`));
+      }
+    };
+    await button("No thanks").click();
+    for (const [name, href] of Object.entries(pages)) {
+      await page.goto(href);
+      await look(name);
+    }
+    await page.goto("/tasks");
+    for (const [name, keys] of [["palette", "Control+k"], ["control", "Control+Shift+L"]]) {
+      await page.keyboard.press(keys);
+      await look(name);
+      await page.keyboard.press("Escape");
+    }
+    await page.evaluate(() => fetch("/api/settings/auth.enabled", { method: "PUT", body: '{"value": true}' }));
+    await button("Create the owner").waitFor();
+    await look("login");
+  },
+
+  async openApi() {
+    const { Validator } = await import(require.resolve("@seriousme/openapi-schema-validator"));
+    const validator = new Validator();
+    assert.deepEqual(await validator.validate(await (await fetch(`${url}/api/openapi.json`)).json()), { valid: true });
+    const { paths } = validator.resolveRefs();
+    const ajv = new (require("ajv/dist/2020"))({ strict: false, validateFormats: false });
+    const plain = Object.keys(paths).filter((path) => paths[path].get && !/\{|events/.test(path));
+    assert(plain.length > 10);
+    for (const path of plain) {
+      const { schema } = paths[path].get.responses[200].content["application/json"];
+      assert(ajv.validate(schema, await (await fetch(url + path)).json()), `${path}: ${ajv.errorsText()}`);
+    }
+  },
+};
+
+try {
+  await stories[story]();
+  assert.deepEqual(faults, []);
+} catch (error) {
+  console.error(error, faults, `\nThe page says:\n${await page.locator("body").innerText()}`);
+  process.exitCode = 1;
+}
+await browser.close();
