@@ -1,6 +1,7 @@
 //! Times whole dorkos processes beside those of its peers. `benches/run` installs the peers and
 //! starts this with no network.
 
+mod console;
 mod flow;
 mod guard;
 mod measure;
@@ -34,6 +35,7 @@ fn main() {
         ("schedules", schedules::schedules),
         ("turns", turns::turns),
         ("scale", scale::scale),
+        ("console", console::pages),
     ];
     for (_, run) in groups
         .iter()

@@ -19,6 +19,7 @@ use crate::source::files::{self, Mode};
 use crate::source::json_edit::JsonFile;
 use crate::source::{Scope, layout, state_folder};
 use crate::spec::agent::{self, Agent, MAX_NOPE_CHARS, MAX_SOUL_CHARS, Traits};
+use crate::spec::approved::normalised;
 use crate::spec::{self, FileKind, Spec, suggest};
 use crate::store::Store;
 use crate::text;
@@ -79,8 +80,9 @@ impl Found {
     ) -> Result<String> {
         let mut persona = self.persona()?.clone();
         let levels = self.agent().and_then(|agent| agent.traits.clone()).unwrap_or_default();
-        persona.soul = instructions.map(|prose| traits::soul(&levels, prose)).or(persona.soul);
-        persona.nope = boundaries.map(Into::into).or(persona.nope);
+        persona.soul =
+            instructions.map(|prose| normalised(&traits::soul(&levels, prose))).or(persona.soul);
+        persona.nope = boundaries.map(normalised).or(persona.nope);
         let engine = persona.engine(ctx, &Default::default())?;
         Ok(crate::runtime::prompt::system_prompt(ctx, &persona, &engine, &self.folder, true))
     }

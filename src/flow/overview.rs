@@ -90,11 +90,14 @@ pub fn board(store: &Store, view: &View, config: &FlowConfig) -> Result<(Vec<Col
 /// An item's title, and its description with its comments.
 pub fn written(desk: &super::Desk<'_>, id: &str) -> Result<Option<(String, String)>> {
     let Some(ticket) = desk.tracker.ticket(id)? else { return Ok(None) };
-    let comments = desk
-        .tracker
-        .comments(id)?
-        .into_iter()
-        .map(|comment| format!("\n\n### {}\n\n{}", comment.author, comment.body));
+    let told = |comment: super::tracker::Comment| match &desk.config.identity {
+        // Its author is the marker, which it also opens with.
+        identity if comment.said().is_agents(identity) => {
+            format!("\n\n### Flow\n\n{}", comment.body.replace(&identity.marker, ""))
+        }
+        _ => format!("\n\n### {}\n\n{}", comment.author, comment.body),
+    };
+    let comments = desk.tracker.comments(id)?.into_iter().map(told);
     Ok(Some((ticket.item.title, std::iter::once(ticket.description).chain(comments).collect())))
 }
 

@@ -149,7 +149,7 @@ pub fn read_nope(doc: &mut Document<'_>) -> String {
 }
 
 pub fn read_memory(doc: &mut Document<'_>) -> String {
-    let notes = super::task::normalised(doc.text());
+    let notes = super::approved::normalised(doc.text());
     if notes.chars().count() > MAX_MEMORY_CHARS {
         doc.warning(
             At::File,
@@ -163,7 +163,7 @@ pub fn read_memory(doc: &mut Document<'_>) -> String {
 
 /// Cutting would drop the very rule that was written last, so a long file only warns.
 fn read_prose(doc: &mut Document<'_>, schema: &Schema, limit: usize) -> String {
-    let prose = super::task::normalised(doc.text());
+    let prose = super::approved::normalised(doc.text());
     if !schema.validator().is_valid(&prose.as_str().into()) {
         let excess = doc.text().char_indices().nth(limit).map_or(0, |(at, _)| at)..doc.text().len();
         doc.warning(

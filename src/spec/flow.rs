@@ -536,6 +536,6 @@ fn read_dials(doc: &mut Document<'_>, body: &str) -> Option<Layer> {
     Some(Layer {
         turned: turned.collect(),
         dials: doc.value.clone(),
-        body: super::task::normalised(body),
+        body: super::approved::normalised(body),
     })
 }

@@ -62,6 +62,7 @@ macro_rules! words {
 pub(crate) use words;
 
 pub mod agent;
+pub mod approved;
 pub mod artifact;
 pub mod cadence;
 pub mod config;

@@ -161,7 +161,7 @@ impl TextList {
 pub struct FullSkill {
     pub skill: Skill,
     pub prompt: String,
-    /// What an approval covers; see [`task::approved_text`].
+    /// What an approval covers; see [`super::approved::approved_text`].
     pub approved_text: String,
 }
 
@@ -171,9 +171,15 @@ pub fn read(doc: &mut Document<'_>, place: Place) -> Option<Skill> {
 
 pub fn read_full(doc: &mut Document<'_>, place: Place) -> Option<FullSkill> {
     let (skill, file, body) = read_parts(doc, place)?;
-    let prompt =
-        file.schedule.and_then(|block| block.prompt).unwrap_or_else(|| task::normalised(body));
-    Some(FullSkill { skill, prompt, approved_text: task::approved_text(&doc.value, body) })
+    let prompt = file
+        .schedule
+        .and_then(|block| block.prompt)
+        .unwrap_or_else(|| super::approved::normalised(body));
+    Some(FullSkill {
+        skill,
+        prompt,
+        approved_text: super::approved::approved_text(&doc.value, body),
+    })
 }
 
 fn read_parts<'a>(doc: &mut Document<'a>, place: Place) -> Option<(Skill, Frontmatter, &'a str)> {

@@ -81,7 +81,7 @@ fn every_route_is_walked_signed_out_as_an_agent_and_from_a_foreign_origin() {
                     assert_eq!(status(stranger), expected, "{line}");
                 }
             }
-            let is_refused = |api: &Api| [401, 403].contains(&status(api));
+            let is_refused = |api: &Api| [303, 401, 403].contains(&status(api));
             let is_persons = operation.rule() == Rule::Person;
             assert_eq!(is_refused(&bearer(&person, RUN_TOKEN)), is_persons, "{line}");
             assert_eq!(

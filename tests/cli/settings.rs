@@ -11,7 +11,8 @@ fn port(world: &World, flags: &[&str]) -> String {
 fn a_flag_beats_the_environment_beats_dotenv_beats_the_file_beats_the_default() {
     let mut world = World::new();
     assert_eq!(port(&world, &[]), "4242 default");
-    world.ok(&["config", "set", "server.port", "5001"]).says("no effect");
+    world.ok(&["config", "set", "harness.autoAdopt", "true"]).says("no effect");
+    world.ok(&["config", "set", "server.port", "5001"]);
     assert_eq!(port(&world, &[]), "5001 config");
     world.write(world.home(".env"), "DORKOS_PORT=5002");
     assert_eq!(port(&world, &[]), "5002 dotenv");

@@ -130,7 +130,6 @@ fn json_faults_have_positions_and_secrets_stay_hidden() {
     assert_eq!(
         faults(&world),
         [
-            "warning 2:14 no-effect",
             "error 2:58 invalid-value",
             "warning 3:17 unknown-key",
             "error 1:1 missing-key",

@@ -132,6 +132,13 @@ const stories = {
     await page.locator('[id="runtimes.defaultTrustStop-value"]').selectOption("autonomy");
     await button("I understand").click();
     await sees("New chats start at Full autonomy");
+    await page.getByLabel("The account’s name").fill("Acme");
+    await page.getByLabel("The account’s folder").fill("/accounts/acme");
+    await button("Add").click();
+    await sees("/accounts/acme");
+    assert.deepEqual(settings().runtimes.claudeCode.accounts, [{ label: "Acme", path: "/accounts/acme" }]);
+    await button("Remove").click();
+    await until("it is gone", () => settings().runtimes.claudeCode.accounts.length === 0);
   },
 
   async chat() {
@@ -268,10 +275,11 @@ const stories = {
     await link("tester").click();
     await say("The upload test fails now and then. Can you find out why?");
     await button("Allow").waitFor();
-    const hrefOf = async (from, start) => (await page.goto(from)) && page.locator(`main a[href^="${start}"]`).last().getAttribute("href");
+    const hrefOf = async (from, name, start) => (await page.goto(from)) && page.locator(`main a[href^="${start}"]`, { hasText: name }).first().getAttribute("href");
     const pages = {
       conversation: page.url(), needs: "/", status: "/status", tasks: "/tasks", flow: "/flow", agents: "/agents", chat: "/chat", activity: "/activity",
-      task: await hrefOf("/tasks", "/tasks/"), run: await hrefOf("/tasks", "/runs/"), item: await hrefOf("/", "/flow/"), agent: await hrefOf("/agents", "/agents/"),
+      task: await hrefOf("/tasks", "audit", "/tasks/"), run: await hrefOf("/tasks", "audit", "/runs/"),
+      item: await hrefOf("/", "Review it", "/flow/"), agent: await hrefOf("/agents", "tester", "/agents/"),
       ...Object.fromEntries(["general", "runtimes", "notifications", "security", "experiments"].map((tab) => [tab, `/settings/${tab}`])),
       missing: "/nowhere",
     };

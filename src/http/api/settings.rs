@@ -9,11 +9,15 @@ use super::Done;
 use crate::daemon::control::Request;
 use crate::http::Route;
 use crate::http::route::{Call, Nothing};
-use crate::policy::Operation::{AcknowledgeAutonomy, ChangeOrdinarySetting, Read};
+use crate::policy::Operation::{
+    AcknowledgeAutonomy, ChangeOrdinarySetting, ChangeProtectedSetting, Read,
+};
 use crate::policy::config;
 use crate::settings::Entry;
 use crate::settings::edit::{self, Key};
 use crate::text::Digest;
+
+pub(in crate::http) const ACCOUNTS: &str = "runtimes.claudeCode.accounts";
 
 pub(super) fn routes() -> Vec<Route> {
     vec![
@@ -28,6 +32,12 @@ pub(super) fn routes() -> Vec<Route> {
             ChangeOrdinarySetting,
             "Change one setting, or with no value reset it",
             set,
+        ),
+        Route::json(
+            "POST /api/accounts",
+            ChangeProtectedSetting,
+            "Add a Claude account to the list",
+            add_account,
         ),
         Route::json(
             "POST /api/autonomy",
@@ -91,6 +101,28 @@ fn set(call: &Call, Change { value, typed, version }: Change) -> Result<Done> {
             .overridden_by(&key.pointer)
             .map(|origin| format!("Saved, but {origin} wins over it.")),
     )
+}
+
+#[derive(Deserialize, Serialize, JsonSchema)]
+struct Account {
+    label: String,
+    path: String,
+}
+
+fn add_account(call: &Call, account: Account) -> Result<Done> {
+    let key = Key::parse(ACCOUNTS)?;
+    config::change(
+        &call.ctx,
+        call.actor,
+        [ACCOUNTS, &format!("added {}", account.path)],
+        |file| {
+            let mut listed =
+                file.get(&key.parts).and_then(|list| list.as_array().cloned()).unwrap_or_default();
+            listed.push(serde_json::json!(account));
+            file.set(&key.parts, &listed.into())
+        },
+    )?;
+    applied(call, None)
 }
 
 fn acknowledge(call: &Call, _: Nothing) -> Result<Done> {

@@ -7,5 +7,5 @@ import "./palette.js";
 
 if (document.body.classList.contains("console")) {
   start();
-  document.querySelector("#frame [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
+  document.querySelector("#frame [aria-current]")?.scrollIntoView({ block: "nearest", inline: "end" });
 }

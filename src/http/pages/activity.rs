@@ -14,9 +14,17 @@ pub(super) fn page(call: &Call) -> Result<Page> {
     let ActivityQuery { q, kind, .. } = call.query()?;
     let entries = status::activity(call, call.query()?)?;
     let href = |kind: &str| format!("/activity?kind={}&q={}", encoded(kind), encoded(&q));
-    let kinds = Kind::ALL.iter().map(|kind| (kind.as_str(), kind.as_str()));
+    let kinds = [
+        ("All", ""),
+        ("Approvals", "approval"),
+        ("Denials", "denial"),
+        ("Refusals", "refusal"),
+        ("Settings", "setting"),
+        ("Runs", "run"),
+        ("Faults", "fault"),
+    ];
     let body = html! {
-        (parts::tabs("Kinds", [("all", "")].into_iter().chain(kinds).map(|(title, word)| (title, href(word), word == kind))))
+        (parts::tabs("Kinds", kinds.into_iter().map(|(title, word)| (title, href(word), word == kind))))
         @if entries.is_empty() {
             (parts::empty("Nothing like that has happened", html! { "Every approval, refusal, change of settings and run is listed here, with who was behind it." }))
         } @else {

@@ -56,8 +56,10 @@ pub(super) fn start(call: &Call) -> Result<Page> {
     let (all, earlier, Chosen { agent: wanted }) =
         (agents::list(call)?, chats::list(call)?, call.query()?);
     let usual = &call.ctx.config().agents.default_agent;
-    let chosen =
-        all.iter().min_by_key(|agent| (Some(&agent.id) != wanted.as_ref(), agent.name != *usual));
+    let last = earlier.first().map(|chat| &chat.folder);
+    let chosen = all.iter().min_by_key(|agent| {
+        (Some(&agent.id) != wanted.as_ref(), Some(&agent.path) != last, agent.name != *usual)
+    });
     let Some(agent) = chosen else {
         return Ok(Page::new(
             "/chat",

@@ -115,10 +115,16 @@ pub(super) fn dollars(amount: f64) -> String {
     if amount > 0.0 && amount < 0.01 { "< $0.01".into() } else { format!("${:.2}", amount.abs()) }
 }
 
+/// A file in a project goes by the project's name, and anything else in the person's home by `~`.
 pub(super) fn path(call: &Call, path: &Path) -> Markup {
-    let home = call.ctx.env().user_home();
-    let short = home.and_then(|home| Some(Path::new("~").join(path.strip_prefix(home).ok()?)));
-    html! { span.path { (printable(&short.as_deref().unwrap_or(path).to_string_lossy())) } }
+    let projects = call.daemon.info().projects;
+    let project = projects.iter().filter(|root| path.starts_with(root) && path != *root).max();
+    let in_project =
+        project.and_then(|root| path.strip_prefix(root.parent()?).ok()).map(Path::to_owned);
+    let in_home =
+        || Some(Path::new("~").join(path.strip_prefix(call.ctx.env().user_home()?).ok()?));
+    let short = in_project.or_else(in_home).unwrap_or(path.into());
+    html! { span.path title=(path.display()) { (printable(&short.to_string_lossy())) } }
 }
 
 /// Text that someone else wrote, with nothing in it hidden.

@@ -79,7 +79,7 @@ pub(super) fn sections(call: &Call, all: &Settings) -> Result<Markup> {
         section #permissions {
             h2 { "Standing permissions" }
             @if permissions.is_empty() {
-                p.muted { "None. With login and Standing grants on, an agent’s request offers to allow that one action for a while." }
+                p.muted { "None. With login and their switch below on, an agent’s request offers to allow that one action for a while." }
             } @else {
                 ul.card.list {
                     @for permission in &permissions {

@@ -8,7 +8,7 @@ use super::layout::Page;
 use super::parts::{self, Tone, badge, sentence};
 use super::security;
 use crate::diagnostic::Missing;
-use crate::http::api::settings::{self, Settings};
+use crate::http::api::settings::{self, ACCOUNTS, Settings};
 use crate::http::route::Call;
 use crate::settings::edit::Key;
 use crate::settings::{Entry, Origin};
@@ -83,8 +83,18 @@ pub(in crate::http) fn place_of_setting(entry: &Entry) -> Option<String> {
     Some(format!("{}#{}", Tab::of(entry)?.href(), entry.key))
 }
 
-/// `maxLogFiles` as "Max log files".
-fn in_words(name: &str) -> String {
+/// Its title in the schema, else `maxLogFiles` as "Max log files".
+fn title_of(key: &str) -> String {
+    let described = Key::parse(key).ok().and_then(|key| key.described["title"].as_str());
+    if let Some(title) = config::EXPERIMENTS
+        .iter()
+        .find(|(own, _)| *own == key)
+        .map(|(_, title)| *title)
+        .or(described)
+    {
+        return title.into();
+    }
+    let name = key.rsplit('.').next().unwrap_or_default();
     let mut words = String::new();
     for (c, before) in name.chars().zip(std::iter::once(None).chain(name.chars().map(Some))) {
         match before {
@@ -92,7 +102,7 @@ fn in_words(name: &str) -> String {
             Some(before) if c.is_ascii_uppercase() && before.is_ascii_lowercase() => {
                 words.extend([' ', c.to_ascii_lowercase()])
             }
-            Some(_) => words.push(if c == '.' { ' ' } else { c.to_ascii_lowercase() }),
+            Some(_) => words.push(c),
         }
     }
     words
@@ -130,11 +140,11 @@ pub(super) fn page(call: &Call) -> Result<Page> {
         }
         @for name in groups {
             section id={"group-" (name)} {
-                h2 { (in_words(name.split_once('.').map_or(&name, |(_, rest)| rest))) }
+                h2 { (title_of(&name)) }
                 .card.list {
                     @for entry in listed.iter().filter(|entry| group(entry) == name) {
-                        @let title = config::EXPERIMENTS.iter().find(|(key, _)| *key == entry.key).map(|(_, title)| (*title).to_owned());
-                        (setting(&all, entry, &title.unwrap_or(in_words(entry.key.rsplit('.').next().unwrap_or_default())), ""))
+                                                @if entry.key == ACCOUNTS { (accounts(&all, entry)) } @else { (setting(&all, entry, &title_of(&entry.key), "")) }
+
                     }
                 }
             }
@@ -142,6 +152,30 @@ pub(super) fn page(call: &Call) -> Result<Page> {
     };
     Ok(Page::new("/settings", "Settings", body)
         .with_actions(html! { span.muted { (parts::path(call, &call.ctx.home.config_file())) } }))
+}
+
+/// Each button sends the whole list as it should become.
+fn accounts(all: &Settings, entry: &Entry) -> Markup {
+    let (listed, version) =
+        (entry.value.as_array().map_or(&[][..], Vec::as_slice), parts::version(Some(&all.version)));
+    html! {
+        .finding id=(entry.key) {
+            p { strong { "Accounts" } " " span.path { (entry.key) } }
+            p.muted { "Each is the folder of one Claude sign-in. A new chat, an agent or a task can name one." }
+            @for (index, account) in listed.iter().enumerate() {
+                @let others: Value = [&listed[..index], &listed[index + 1..]].concat().into();
+                form.row method="post" data-api={"PUT /api/settings/" (ACCOUNTS)} {
+                    p.grow { (account["label"].as_str().unwrap_or_default()) " " span.path { (account["path"].as_str().unwrap_or_default()) } }
+                    (version) button.danger name="value" value=(others) data-json { "Remove" }
+                }
+            }
+            form #new-account.inline method="post" data-api="POST /api/accounts" data-clears {
+                input type="text" name="label" required placeholder="Name, such as Acme" aria-label="The account’s name";
+                input.grow type="text" name="path" required autocapitalize="none" placeholder="Its folder’s full path" aria-label="The account’s folder";
+                button { "Add" }
+            }
+        }
+    }
 }
 
 pub(super) fn quick_switches(all: &Settings) -> Markup {

@@ -78,6 +78,7 @@ fn task_row(call: &Call, row: &TaskRow) -> Markup {
                     (row.project)
                     @if !task.schedule.is_empty() { " · " (task.schedule) }
                     @if let Some(next) = task.next_run { " · next " (when(call, next)) }
+                    @if let Some(reason) = task.reason.as_ref().filter(|_| row.enabled.is_none()) { " · " (parts::words(&one_line(reason, 90))) }
                 }
             }
             .actions { (run_button(row, "Run now")) (on_off(row)) }
@@ -145,7 +146,7 @@ pub(super) fn task(call: &Call) -> Result<Page> {
                 @if let Some(prompt) = &detail.prompt { h2 { "Prompt" } (parts::verbatim(prompt.trim())) }
             }
             section {
-                .heading { h2 { "Runs" } @if let Some(cost) = cost { span.muted { (dollars(cost)) " for these " (detail.runs.len()) } } }
+                .heading { h2 { "Runs" } @if let Some(cost) = cost { span.muted { (dollars(cost)) " in all" } } }
                 @if detail.runs.is_empty() { p.muted { "It has not run yet. " @if row.can_run { "Try it with Run now." } } }
                 ol.timeline { @for run in &detail.runs { (run_line(call, run, false)) } }
             }

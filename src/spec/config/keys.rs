@@ -112,12 +112,15 @@ section! {
         #[schemars(range(min = 1024, max = 65535))]
         port: u16 = 4242,
         /// The project to use when `--dir` names none.
+        #[schemars(title = "Default project")]
         cwd: Option<PathBuf>,
         /// The folder that projects must lie in for their tasks to run. No limit unless given.
         boundary: Option<PathBuf>,
         /// Whether the console opens in a browser at start.
+        #[schemars(title = "Open a browser")]
         open: bool = true,
         /// Whether the console is reachable from the local network.
+        #[schemars(title = "Local network")]
         lan_access: bool,
     }
 
@@ -126,6 +129,7 @@ section! {
         level: LogLevel = LogLevel::Info,
         /// The size at which the log is rotated, in KiB.
         #[schemars(range(min = 100, max = 10240))]
+        #[schemars(title = "Log size")]
         max_log_size_kb: usize = 500,
         /// How many rotated logs are kept.
         #[schemars(range(min = 1, max = 30))]
@@ -150,6 +154,7 @@ labels: Vec<String>,
         auto_sync: bool = true,
         /// Whether skills found in harness folders are moved into the sources by themselves.
         auto_adopt: bool,
+        #[schemars(title = "Global harnesses")]
         global: GlobalHarness,
     }
 
@@ -163,8 +168,10 @@ labels: Vec<String>,
         default: DefaultRuntime = DefaultRuntime::ClaudeCode,
         /// How much a new chat may do before it checks with you.
         default_trust_stop: Option<TrustStop>,
+        #[schemars(title = "Claude Code")]
         claude_code: ClaudeCode,
         codex: Codex,
+        #[schemars(title = "OpenCode")]
         opencode: OpenCode,
         environment: RuntimeEnvironment,
     }
@@ -186,6 +193,7 @@ labels: Vec<String>,
         /// The accounts that agents and tasks can name.
         accounts: Vec<ClaudeAccount>,
         /// Whether a chat's agent stays running between messages.
+        #[schemars(title = "Warm agents")]
         persistent_session: bool = true,
         /// The most agents that stay running. Twelve unless given.
         #[schemars(range(min = 1, max = 128))]
@@ -222,20 +230,24 @@ labels: Vec<String>,
         provider: Option<String>,
         /// Passed to OpenCode as `OPENAI_BASE_URL`.
         #[serde(rename = "baseURL")]
+        #[schemars(title = "Base URL")]
         base_url: Option<String>,
     }
 
     RuntimeEnvironment {
         /// Names of further environment variables that runs are given.
+        #[schemars(title = "Variables passed on")]
         inherit: Inherit,
     }
 
     Inherit {
         #[schemars(length(max = 128))]
+        #[schemars(title = "Claude Code")]
         claude_code: Vec<String>,
         #[schemars(length(max = 128))]
         codex: Vec<String>,
         #[schemars(length(max = 128))]
+        #[schemars(title = "OpenCode")]
         opencode: Vec<String>,
     }
 
@@ -278,6 +290,7 @@ labels: Vec<String>,
 
     Approvals {
         /// Whether one answer can cover an action for some hours.
+        #[schemars(title = "Standing permissions")]
         standing_grants: bool,
         /// How long such an answer lasts, in minutes.
         #[schemars(range(min = 5, max = 1440))]
@@ -297,6 +310,7 @@ labels: Vec<String>,
         /// A reserved ngrok domain.
         domain: Option<String>,
         /// Your ngrok token.
+        #[schemars(title = "ngrok token")]
         authtoken: Option<String>,
         /// Basic authentication for the tunnel, as `user:pass`.
         auth: Option<String>,

@@ -7,7 +7,7 @@ fn is_allowed(world: &World, args: &[&str]) -> bool {
     finish(world.dorkos(args).env("DORKOS_RUN_TOKEN", RUN_TOKEN)).code == 0
 }
 
-const CLEAN: &[&str] = &["harness", "clean"];
+const FORCE: &[&str] = &["harness", "sync", "--force"];
 
 fn granted() -> (World, Daemon, Api) {
     let world = project();
@@ -15,7 +15,7 @@ fn granted() -> (World, Daemon, Api) {
     let daemon = world.daemon(&[]);
     let person = Api::browser(&daemon).signed("up");
     person.call("PUT /api/settings/approvals.standingGrants", json!({"value": true})).is(200);
-    assert!(!is_allowed(&world, CLEAN));
+    assert!(!is_allowed(&world, FORCE));
     let line = format!(
         "POST /api/inbox/{}",
         person.get("/api/needs")["needs"][0]["entry"]["id"].as_str().unwrap()
@@ -24,7 +24,7 @@ fn granted() -> (World, Daemon, Api) {
         bearer(&Api::script(&daemon), world.ok(&["auth", "key", "create", "k"]).stdout.trim());
     key.call(&line, json!({"answer": "standing"})).is(403);
     person.call(&line, json!({"answer": "standing"})).is(200);
-    assert!(is_allowed(&world, CLEAN) && is_allowed(&world, CLEAN));
+    assert!(is_allowed(&world, FORCE) && is_allowed(&world, FORCE));
     (world, daemon, person)
 }
 
@@ -35,8 +35,8 @@ fn edit_settings(world: &World, from: &str, to: &str) {
 #[test]
 fn one_covers_one_action_of_one_agent_for_a_set_time() {
     let (world, daemon, person) = granted();
-    assert!(!is_allowed(&world, &["harness", "sync", "--force"]));
-    finish(world.dorkos(CLEAN).env("CLAUDECODE", "1")).exits(1);
+    assert!(!is_allowed(&world, &[FORCE, &["--harness", "claude-code"]].concat()));
+    finish(world.dorkos(FORCE).env("CLAUDECODE", "1")).exits(1);
     let ends: jiff::Timestamp =
         person.get("/api/permissions")[0]["endsAt"].as_str().unwrap().parse().unwrap();
     assert!((470..=480).contains(&ends.duration_since(jiff::Timestamp::now()).as_mins()));
@@ -47,11 +47,11 @@ fn one_covers_one_action_of_one_agent_for_a_set_time() {
     assert!(daemon.stop());
     world.ok(&["config", "set", "logging.maxLogFiles", "4"]);
     let _daemon = world.daemon(&[]);
-    assert!(is_allowed(&world, CLEAN));
+    assert!(is_allowed(&world, FORCE));
 
     let store = rusqlite::Connection::open(world.home("state.db")).unwrap();
     store.execute("UPDATE standing_permissions SET ends_at = granted_at + 1", []).unwrap();
-    assert!(!is_allowed(&world, CLEAN));
+    assert!(!is_allowed(&world, FORCE));
 }
 
 #[test]
@@ -76,10 +76,10 @@ fn either_switch_ends_it_for_good_however_it_is_flipped() {
                 });
                 edit_settings(&world, &off, &on);
             }
-            assert!(!is_allowed(&world, CLEAN), "{key} by {way}");
+            assert!(!is_allowed(&world, FORCE), "{key} by {way}");
             let _daemon = daemon.unwrap_or_else(|| world.daemon(&[]));
             world.ok(&["config", "set", "logging.maxLogFiles", "4"]);
-            assert!(!is_allowed(&world, CLEAN), "{key} by {way}, later");
+            assert!(!is_allowed(&world, FORCE), "{key} by {way}, later");
         }
     }
 }
