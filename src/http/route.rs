@@ -50,6 +50,7 @@ pub enum Access {
     Signed,
 }
 
+type Handler = dyn Fn(&Call) -> Result<Response> + Send + Sync;
 pub(super) type Describe = fn(&mut SchemaGenerator) -> Schema;
 
 pub struct Route {
@@ -61,7 +62,7 @@ pub struct Route {
     pub(super) body: Option<Describe>,
     pub(super) output: Option<Describe>,
     pub(super) largest_body: fn(&Context) -> u64,
-    handler: Box<dyn Fn(&Call) -> Result<Response> + Send + Sync>,
+    handler: Box<Handler>,
 }
 
 /// A request that has passed the gate.
