@@ -35,11 +35,46 @@ pub struct Record {
     pub last_turn: Option<Details>,
 }
 
+/// Where a chat takes place that the person did not open. It is given afresh for every turn.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Surroundings {
+    /// Such as "#team", for the audit log and the agent's notes.
+    pub place: String,
+    pub stop: TrustStop,
+    /// Whether the person is asked for what goes beyond that level. If not, it is refused.
+    pub can_ask: bool,
+    /// Where it works, if not in its own folder.
+    pub folder: Option<PathBuf>,
+    /// Further folders that it may read.
+    pub readable: Vec<PathBuf>,
+    /// Blocks for the end of its system prompt, which say with whom it is talking.
+    pub context: String,
+    /// Who it is from outside on whose word it acts.
+    pub outsider: Option<String>,
+}
+
+impl Surroundings {
+    /// In its own folder, asking before it changes anything.
+    pub fn new(place: impl Into<String>, context: String) -> Self {
+        Self {
+            place: place.into(),
+            stop: TrustStop::Ask,
+            can_ask: true,
+            folder: None,
+            readable: Vec::new(),
+            context,
+            outsider: None,
+        }
+    }
+}
+
 #[derive(Debug, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Listed {
     pub id: i64,
     pub folder: PathBuf,
+    /// What it is for, if the person did not open it.
+    pub purpose: Option<String>,
     #[schemars(with = "String")]
     pub used_at: Timestamp,
     #[serde(flatten)]
@@ -47,6 +82,16 @@ pub struct Listed {
 }
 
 impl Listed {
+    pub fn require_persons(&self) -> Result<()> {
+        if self.purpose.is_some() {
+            crate::diagnostic::refuse!(
+                "this is the agent's conversation for {}, which only messages there go on with",
+                self.record.title
+            );
+        }
+        Ok(())
+    }
+
     /// `None` for a chat that never had a record.
     fn read(row: &rusqlite::Row<'_>) -> rusqlite::Result<Option<Self>> {
         let (id, folder, used_at) = (
@@ -54,7 +99,9 @@ impl Listed {
             row.get::<_, String>("folder")?.into(),
             row.get::<_, Millis>("used_at")?.0,
         );
+        let purpose = row.get("purpose")?;
         Ok(store::json::<Option<Record>>(row, "record")?.map(|record| Self {
+            purpose,
             id,
             folder,
             used_at,
@@ -63,9 +110,9 @@ impl Listed {
     }
 }
 
-/// The newest first, of one agent or of all. One in which nothing was said is left out.
+/// The person's own, newest first, with one agent or with all. One in which nothing was said is left out.
 pub fn list(store: &Store, folder: Option<&Path>, limit: u32) -> Result<Vec<Listed>> {
-    let sql = "SELECT * FROM chats WHERE (?1 IS NULL OR folder = ?1) AND record ->> 'title' != '' ORDER BY used_at DESC, id DESC LIMIT ?2";
+    let sql = "SELECT * FROM chats WHERE (?1 IS NULL OR folder = ?1) AND purpose IS NULL AND record ->> 'title' != '' ORDER BY used_at DESC, id DESC LIMIT ?2";
     Ok(store
         .rows(sql, params![folder.map(Path::to_string_lossy), limit], Listed::read)?
         .into_iter()
@@ -106,6 +153,32 @@ pub fn create(
     get(store, store.last_insert_rowid())
 }
 
+/// The id of the agent's one chat for this purpose. Unlike the person's, it follows the agent's engine.
+pub(super) fn for_purpose(
+    ctx: &Context,
+    store: &Store,
+    folder: &Path,
+    purpose: &str,
+    engine: Engine,
+    surroundings: &Surroundings,
+) -> Result<i64> {
+    let record = Record {
+        engine,
+        stop: surroundings.stop,
+        title: surroundings.place.clone(),
+        last_turn: None,
+    };
+    let sql = "INSERT INTO chats (folder, purpose, used_at, record) VALUES (?1, ?2, ?3, ?4) ON CONFLICT (folder, purpose) WHERE purpose IS NOT NULL
+        DO UPDATE SET record = json_set(?4, '$.lastTurn', record -> 'lastTurn') RETURNING id";
+    let values = params![
+        folder.to_string_lossy(),
+        purpose,
+        Millis(ctx.now()),
+        serde_json::to_string(&record)?
+    ];
+    store.row(sql, values, |row| row.get(0))?.context("the chat was not saved")
+}
+
 pub struct Chat<'a> {
     ctx: &'a Context,
     store: &'a Store,
@@ -113,6 +186,8 @@ pub struct Chat<'a> {
     pub record: Record,
     folder: PathBuf,
     token: String,
+    surroundings: Option<Surroundings>,
+
     /// The running agent, and since when it has had nothing to do.
     warm: Option<(Session, Timestamp)>,
     _lock: std::fs::File,
@@ -138,10 +213,30 @@ impl<'a> Chat<'a> {
         stop: Option<trust::Pick>,
     ) -> Result<Self> {
         actor.require(Operation::Chat)?;
+        chat.require_persons()?;
         let stop =
             stop.map(|stop| stop.checked(ctx, actor, chat.record.engine.runtime)).transpose()?;
         let record = Record { stop: stop.unwrap_or(chat.record.stop), ..chat.record };
-        let (id, folder) = (chat.id, chat.folder);
+        Self::hold(ctx, store, &audit::Who::of(ctx, store, actor)?, Listed { record, ..chat }, None)
+    }
+
+    pub(super) fn resume_in(
+        ctx: &'a Context,
+        store: &'a Store,
+        chat: Listed,
+        surroundings: Surroundings,
+    ) -> Result<Self> {
+        Self::hold(ctx, store, &audit::Role::Dorkos.into(), chat, Some(surroundings))
+    }
+
+    fn hold(
+        ctx: &'a Context,
+        store: &'a Store,
+        who: &audit::Who,
+        chat: Listed,
+        surroundings: Option<Surroundings>,
+    ) -> Result<Self> {
+        let Listed { id, folder, record, .. } = chat;
         let lock = std::fs::File::open(ctx.home.private_folder(records(ctx, id))?)?;
         lock.try_lock()
             .map_err(|_| anyhow!("chat {id} is open in another terminal, or in the console"))?;
@@ -157,11 +252,14 @@ impl<'a> Chat<'a> {
             record.engine.runtime,
             record.stop
         );
-        audit::append_for(ctx, store, actor, audit::Kind::Run, &format!("chat {id}"), &opened)?;
+        let subject = surroundings
+            .as_ref()
+            .map_or(format!("chat {id}"), |at| format!("chat {id}, for {}", at.place));
+        audit::append(ctx, store, who, audit::Kind::Run, &subject, &opened)?;
         let token = ulid::Ulid::generate().to_string();
         let values = params![token, serde_json::to_string(&record)?, id];
         store.change("UPDATE chats SET token = ?, record = ?, is_warm = 0 WHERE id = ?", values)?;
-        Ok(Self { ctx, store, id, record, folder, token, warm: None, _lock: lock })
+        Ok(Self { ctx, store, id, record, folder, token, surroundings, warm: None, _lock: lock })
     }
 
     /// Sends one message. The agent's files are read afresh, so an edit reaches this very turn.
@@ -174,7 +272,25 @@ impl<'a> Chat<'a> {
         transcript::Writer::open(&records(ctx, self.id))?.add(&Event::Said { text: said })?;
         self.save()?;
         let (persona, engine) = (agent.persona()?, &self.record.engine);
-        let system_prompt = prompt::system_prompt(ctx, persona, engine, &self.folder, true);
+        let at = self
+            .surroundings
+            .clone()
+            .unwrap_or_else(|| Surroundings::new(format!("chat {}", self.id), String::new()));
+        let folder = at.folder.unwrap_or(self.folder.clone());
+        let system_prompt = match self.surroundings {
+            None => prompt::system_prompt(ctx, persona, engine, &folder, true),
+            Some(_) => format!(
+                "{}\n\n{}",
+                prompt::system_prompt_in(
+                    ctx,
+                    persona,
+                    engine,
+                    &folder,
+                    "A message has started this turn, through dorkos."
+                ),
+                at.context
+            ),
+        };
         let is_current = self
             .record
             .last_turn
@@ -185,14 +301,15 @@ impl<'a> Chat<'a> {
             Some(session) => session,
             None => {
                 drop(warm);
-                persona.identity(format!("chat {}", self.id)).register(self.store, &self.token)?;
+                persona.identity(at.place).register(self.store, &self.token)?;
                 let setup = Setup {
                     engine: engine.clone(),
-                    access: Access::for_chat(self.record.stop),
-                    folder: self.folder.clone(),
+                    access: Access::for_chat(self.record.stop).reading(&at.readable),
+                    folder,
+                    outsider: at.outsider,
                     system_prompt,
                     servers: persona.servers(ctx)?,
-                    attended: true,
+                    attended: at.can_ask,
                     transcript: records(ctx, self.id),
                     committer: None,
                     resume: self.record.last_turn.clone(),
@@ -204,8 +321,9 @@ impl<'a> Chat<'a> {
         };
         let (ending, details) = session.turn(message, host)?;
 
-        if details.session.is_some() {
-            self.record.last_turn = Some(details);
+        // Nobody could start another in place of one of ours that cannot be resumed.
+        if details.session.is_some() || self.surroundings.is_some() {
+            self.record.last_turn = Some(details).filter(|details| details.session.is_some());
         }
         let stays = self.record.engine.runtime != RuntimeId::ClaudeCode
             || ctx.config().runtimes.claude_code.persistent_session;

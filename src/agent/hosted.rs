@@ -2,21 +2,22 @@
 //! long as its agent is at work or warm.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::Duration;
 
 use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::chat::{self, Chat};
+use super::chat::{self, Chat, Surroundings};
+use super::errands::Brief;
 use crate::context::Context;
 use crate::diagnostic::refuse;
 use crate::policy::standing::{self, Deed};
 use crate::policy::trust::Pick;
 use crate::policy::{Actor, Operation, audit};
 use crate::runtime::event::{Action, Event};
-use crate::runtime::{Details, Ending, Host, Question};
+use crate::runtime::{Details, Ending, Engine, Host, Question};
 use crate::spec::words;
 use crate::store::Store;
 
@@ -49,9 +50,16 @@ pub struct Moment {
     pub fault: Option<String>,
 }
 
+/// On whose terms a chat is held. A warm agent takes the next message only on the same ones.
+#[derive(Clone, PartialEq)]
+enum Terms {
+    Persons(Actor),
+    Errand(Surroundings, Engine),
+}
+
 struct Message {
     ctx: Context,
-    actor: Actor,
+    terms: Terms,
     text: String,
 }
 
@@ -59,6 +67,8 @@ struct Message {
 struct Held {
     moment: Moment,
     next: Option<Message>,
+    /// Where an errand waits for the answer.
+    errand: Option<mpsc::Sender<Result<String, String>>>,
     is_allowed: Option<bool>,
     has_thread: bool,
     must_stop: bool,
@@ -69,6 +79,7 @@ struct Held {
 struct State {
     chats: BTreeMap<i64, Held>,
     turns_ended: u64,
+    is_closed: bool,
 }
 
 pub struct Chats {
@@ -138,23 +149,62 @@ impl Chats {
         text: String,
     ) -> Result<()> {
         actor.require(Operation::Chat)?;
-        self.change(id, |held| {
-            if held.moment.is_busy {
-                refuse!("the agent is still at work; wait for it, or stop it");
-            }
-            if !held.has_thread {
-                let chats = Arc::clone(self);
-                std::thread::Builder::new().spawn(move || chats.serve(id))?;
-            }
-            let next = Some(Message { ctx: ctx.clone(), actor, text });
-            *held = Held {
-                moment: Moment { is_busy: true, ..Moment::default() },
-                next,
-                has_thread: true,
-                ..Held::default()
-            };
-            Ok(())
-        })
+        self.begin(id, Message { ctx: ctx.clone(), terms: Terms::Persons(actor), text }, None)
+    }
+
+    /// Takes a whole turn, and returns the agent's last words.
+    pub(super) fn take_turn(
+        self: &Arc<Self>,
+        ctx: &Context,
+        id: i64,
+        engine: Engine,
+        brief: Brief,
+    ) -> Result<String> {
+        let (sender, answer) = mpsc::channel();
+        self.begin(
+            id,
+            Message {
+                ctx: ctx.clone(),
+                terms: Terms::Errand(brief.surroundings, engine),
+                text: brief.message,
+            },
+            Some(sender),
+        )?;
+        let answered = answer.recv_timeout(brief.patience).unwrap_or_else(|_| {
+            self.change(id, |held| held.must_stop = true);
+            let minutes =
+                crate::text::count(brief.patience.as_secs().div_ceil(60) as usize, "minute");
+            answer
+                .recv()
+                .ok()
+                .filter(Result::is_ok)
+                .unwrap_or(Err(format!("it had not answered after {minutes}, and was stopped")))
+        });
+        answered.map_err(anyhow::Error::msg)
+    }
+
+    fn begin(
+        self: &Arc<Self>,
+        id: i64,
+        message: Message,
+        errand: Option<mpsc::Sender<Result<String, String>>>,
+    ) -> Result<()> {
+        let mut state = self.lock();
+        if state.is_closed {
+            refuse!("dorkos is stopping");
+        }
+        let held = state.chats.entry(id).or_default();
+        if held.moment.is_busy {
+            refuse!("the agent is still at work; wait for it, or stop it");
+        }
+        if !held.has_thread {
+            let chats = Arc::clone(self);
+            std::thread::Builder::new().spawn(move || chats.serve(id))?;
+        }
+        let moment = Moment { is_busy: true, ..Moment::default() };
+        *held = Held { moment, next: Some(message), errand, has_thread: true, ..Held::default() };
+        drop(state);
+        self.change(id, |_| Ok(()))
     }
 
     pub fn answer(
@@ -212,6 +262,7 @@ impl Chats {
     ) -> Result<()> {
         actor.require(Operation::Chat)?;
         let listed = chat::get(store, id)?;
+        listed.require_persons()?;
         stop.checked(ctx, actor, listed.record.engine.runtime)?;
         if self.moment(id).is_busy {
             refuse!("the agent is at work at its present level; stop it first");
@@ -227,6 +278,7 @@ impl Chats {
 
     /// Ends every turn and every warm agent.
     pub fn close(&self) {
+        self.lock().is_closed = true;
         let ids: Vec<_> = self.lock().chats.keys().copied().collect();
         std::thread::scope(|threads| {
             ids.into_iter().for_each(|id| drop(threads.spawn(move || self.let_go(id))))
@@ -245,32 +297,59 @@ impl Chats {
             if let Err(error) =
                 conversed.unwrap_or_else(|_| Err(anyhow::anyhow!("dorkos hit a fault of its own")))
             {
-                self.end_turn(id, Some(format!("{error:#}")));
+                self.end_turn(id, Some(Err(format!("{error:#}"))));
             }
         }
     }
 
-    fn end_turn(&self, id: i64, fault: Option<String>) {
-        self.lock().turns_ended += 1;
-        self.change(id, |held| held.moment = Moment { fault, ..Moment::default() });
+    /// `None` if it was stopped. An errand's fault is told where the errand came from.
+    fn end_turn(&self, id: i64, answer: Option<Result<String, String>>) {
+        let is_persons = self.with(id, |held| held.errand.is_none());
+        self.lock().turns_ended += u64::from(is_persons);
+        self.change(id, |held| {
+            let fault = answer.clone().and_then(Result::err).filter(|_| is_persons);
+            held.moment = Moment { fault, ..Moment::default() };
+            if let Some(errand) = held.errand.take() {
+                let _ = errand.send(answer.unwrap_or(Err("it was stopped".into())));
+            }
+        });
     }
 
-    /// Takes turns until the agent goes cold, or a message comes under other settings.
-    fn converse(&self, id: i64, Message { ctx, actor, mut text }: Message) -> Result<()> {
+    /// Takes turns until the agent goes cold, or a message comes on other terms or settings.
+    fn converse(&self, id: i64, Message { ctx, terms, mut text }: Message) -> Result<()> {
         let store = Store::open(&ctx)?;
-        let mut chat = Chat::resume(&ctx, &store, actor, chat::get(&store, id)?, None)?;
+        let mut chat = match terms.clone() {
+            Terms::Persons(actor) => {
+                Chat::resume(&ctx, &store, actor, chat::get(&store, id)?, None)?
+            }
+            Terms::Errand(surroundings, _) => {
+                Chat::resume_in(&ctx, &store, chat::get(&store, id)?, surroundings)?
+            }
+        };
         loop {
             let ending = chat.send(&text, &mut Turn { chats: self, ctx: &ctx, id })?;
+            let last_words = || {
+                chat.record
+                    .last_turn
+                    .as_ref()
+                    .map(|turn| turn.last_words.clone())
+                    .unwrap_or_default()
+            };
             self.end_turn(
                 id,
-                if let Ending::Failed(failure) = ending { Some(failure.message) } else { None },
+                match ending {
+                    Ending::Answered | Ending::Refused(_) => Some(Ok(last_words())),
+                    Ending::Failed(failure) => Some(Err(failure.message)),
+                    Ending::Stopped(()) => None,
+                },
             );
             let is_called = |held: &Held| held.next.is_some() || held.must_let_go;
             while chat.is_warm() && !self.wait_until(id, Duration::from_secs(5), is_called) {
                 let _ = chat.rest();
             }
-            let next =
-                self.with(id, |held| held.next.take_if(|next| next.ctx.config() == ctx.config()));
+            let next = self.with(id, |held| {
+                held.next.take_if(|next| next.terms == terms && next.ctx.config() == ctx.config())
+            });
             let Some(next) = next else { return Ok(()) };
             text = next.text;
         }

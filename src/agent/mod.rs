@@ -1,6 +1,7 @@
 //! Agents: each is a folder with `.dork/agent.json`, be it a project or one of the home folder's.
 
 pub mod chat;
+pub mod errands;
 pub mod hosted;
 pub mod memory;
 pub mod uploads;

@@ -4,6 +4,7 @@
 //! each have threads of their own, and only send it events.
 
 pub mod control;
+mod errands;
 mod fetcher;
 mod handle;
 mod log;
@@ -63,6 +64,8 @@ struct Daemon {
     started_in: Option<Scope>,
     scopes: Scopes,
     workers: Workers,
+    errands: errands::Errands,
+
     fetcher: fetcher::Fetcher,
     events: mpsc::Sender<Event>,
     info: Arc<Mutex<Info>>,
@@ -116,6 +119,7 @@ pub fn run<Doors>(
         started_in,
         scopes,
         workers,
+        errands: Default::default(),
         fetcher: Default::default(),
         events: events.clone(),
         info: Arc::clone(&info),
@@ -148,6 +152,7 @@ pub fn run<Doors>(
     std::thread::scope(|threads| {
         threads.spawn(|| daemon.chats.close());
         daemon.workers.stop();
+        daemon.errands.stop();
     });
     info!("stopped");
     Ok(())
@@ -204,6 +209,9 @@ impl Daemon {
                 .scopes
                 .timetable
                 .next_due()
+                .into_iter()
+                .chain(self.errands.next_due)
+                .min()
                 .and_then(|slot| slot.duration_since(self.ctx.now()).try_into().ok());
             let wake = [
                 self.scopes.next_settled(),
@@ -281,6 +289,7 @@ impl Daemon {
         let report = self.scopes.reconcile_all(&self.ctx, &self.store);
         if let Err(error) = schedule::end_orphaned_runs(&self.ctx, &self.store)
             .and_then(|()| runs::prune(&self.ctx, &self.store))
+            .and_then(|()| crate::agent::errands::prune(&self.ctx, &self.store))
         {
             error!("cannot tidy the runs: {error:#}");
         }
@@ -375,6 +384,9 @@ impl Daemon {
                 tracing::debug!("recorded {}", text::count(due, "due task"));
             }
             self.workers.start_queued(&self.ctx, &self.store, |scope| self.scopes.contains(scope))
+        });
+        let started = started.and_then(|()| {
+            self.errands.start_due(&self.ctx, &self.store, &self.chats, &self.events)
         });
         if let Err(error) = started {
             error!("cannot record or start runs: {:#}", store::explain(error, &self.ctx.home));

@@ -1,6 +1,7 @@
 //! Joins the three reconcilers into one pass, and answers the questions that span them.
 
 pub mod compare;
+pub mod errands;
 pub mod history;
 pub mod inbox;
 mod launches;

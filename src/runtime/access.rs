@@ -51,6 +51,13 @@ impl Access {
         }
     }
 
+    /// Also these folders, wherever they lie.
+    pub fn reading(mut self, folders: &[std::path::PathBuf]) -> Self {
+        self.allowed_tools
+            .extend(folders.iter().map(|folder| format!("Read(/{}/**)", folder.display())));
+        self
+    }
+
     pub fn reading_only(self) -> Self {
         Self { disallowed_tools: self.disallowed_tools, ..Self::for_chat(TrustStop::Ask) }
     }

@@ -42,6 +42,17 @@ pub fn system_prompt(
     folder: &Path,
     attended: bool,
 ) -> String {
+    system_prompt_in(ctx, persona, engine, folder, if attended { ATTENDED } else { UNATTENDED })
+}
+
+/// `situation` says with whom it is talking.
+pub fn system_prompt_in(
+    ctx: &Context,
+    persona: &Persona,
+    engine: &Engine,
+    folder: &Path,
+    situation: &str,
+) -> String {
     let (agent, profile) = (persona.agent.as_ref(), &ctx.config().profile);
     let conventions = agent.map_or_else(Conventions::default, |agent| agent.conventions.clone());
     let identity = agent.map(|agent| {
@@ -74,12 +85,7 @@ pub fn system_prompt(
                 .filter(|notes| conventions.memory && !notes.is_empty())
                 .map(memory),
         ),
-        (
-            "dorkos_context",
-            conventions
-                .dorkos_knowledge
-                .then(|| format!("{}\n{TOOLS}", if attended { ATTENDED } else { UNATTENDED })),
-        ),
+        ("dorkos_context", conventions.dorkos_knowledge.then(|| format!("{situation}\n{TOOLS}"))),
         ("user_profile", Some(user)),
         (
             "env",

@@ -16,7 +16,7 @@ use super::process::{Process, Read};
 use super::transcript;
 use super::{Access, Engine, acp, claude, codex, environment, opencode};
 use crate::context::Context;
-use crate::policy::RUN_TOKEN;
+use crate::policy::{OUTSIDER, RUN_TOKEN};
 use crate::secret;
 use crate::settings::Environment;
 use crate::spec::agent::RuntimeId;
@@ -49,6 +49,8 @@ pub struct Setup {
     pub transcript: PathBuf,
     /// The name that its commits are made under, if not the person's.
     pub committer: Option<String>,
+    /// Who it is from outside on whose word it acts.
+    pub outsider: Option<String>,
 }
 
 /// What a turn used and produced.
@@ -154,6 +156,7 @@ impl Setup {
         // OpenCode follows this, not the real working directory.
         env.set("PWD", self.folder.to_string_lossy());
         env.set(RUN_TOKEN, &self.token);
+        self.outsider.iter().for_each(|name| env.set(OUTSIDER, name));
         self.committer.iter().for_each(|name| env.set("GIT_COMMITTER_NAME", name));
         env
     }
@@ -172,12 +175,13 @@ impl Session {
         // OpenCode would go on in the folder where the conversation began.
         let folder = Some(setup.folder.to_string_lossy().into_owned());
         setup.resume.take_if(|earlier| runtime == RuntimeId::OpenCode && earlier.folder != folder);
-        let identity =
-            [RUN_TOKEN, "DORK_HOME", "HOME"].map(|name| (name.to_owned(), format!("${{{name}}}")));
+        let identity = [RUN_TOKEN, "DORK_HOME", "HOME"]
+            .into_iter()
+            .chain(setup.outsider.as_ref().map(|_| OUTSIDER));
         let own = Server {
             command: Some(ctx.program.to_string_lossy().into()),
             args: vec!["mcp".into()],
-            env: identity.into(),
+            env: identity.map(|name| (name.to_owned(), format!("${{{name}}}"))).collect(),
             ..Server::default()
         };
         setup.servers.insert(OWN_SERVER.into(), own);
@@ -232,8 +236,12 @@ impl Session {
         prompt: &str,
         host: &mut H,
     ) -> Result<(Ending<H::Stop>, Details)> {
-        self.details =
-            Details { usage: Usage::default(), summary: None, ..std::mem::take(&mut self.details) };
+        self.details = Details {
+            usage: Usage::default(),
+            summary: None,
+            last_words: String::new(),
+            ..std::mem::take(&mut self.details)
+        };
         let (mut exchange, mut refused, mut finished) = (Exchange::default(), Vec::new(), None);
         self.protocol.prompt(prompt, &mut exchange);
         let ending = loop {

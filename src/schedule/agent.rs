@@ -64,6 +64,7 @@ impl Hand<'_> {
             token: self.token.clone(),
             records: self.records.clone(),
             transcript: ctx.home.root().join(self.job.id().folder()),
+            outsider: None,
             committer: spec.on_commit.as_ref().map(|_| commits::committer(task.name())),
         })
     }

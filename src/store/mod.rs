@@ -24,6 +24,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/003_revisions.sql"),
     include_str!("migrations/004_flow.sql"),
     include_str!("migrations/005_console.sql"),
+    include_str!("migrations/006_team.sql"),
 ];
 
 /// One connection. Each thread opens its own.

@@ -124,6 +124,7 @@ fn start(call: &Call, NewChat { agent, account, level, message }: NewChat) -> Re
 
 fn send(call: &Call, Message { text, files }: Message) -> Result<Nothing> {
     let chat = chat::get(&call.store, call.number("chat")?)?;
+    chat.require_persons()?;
     let text = uploads::attach(&call.ctx, &chat.folder, &text, &files)?;
     call.daemon.chats.send(&call.ctx, call.actor, chat.id, text).map(|()| Nothing {})
 }
