@@ -21,6 +21,7 @@ pub mod harness;
 pub mod plugin;
 pub mod project;
 pub mod reconcile;
+pub mod relay;
 pub mod schedule;
 pub mod servers;
 pub mod service;

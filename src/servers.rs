@@ -6,9 +6,8 @@ use serde_json::{Value, json};
 use crate::context::Context;
 use crate::diagnostic::{Diagnostic, refuse};
 use crate::policy::{Actor, Operation, audit};
-use crate::source::files::{self, Mode};
 use crate::source::json_edit::JsonFile;
-use crate::source::{layout, state_folder};
+use crate::source::{declared, layout};
 use crate::spec::mcp::Server;
 use crate::spec::{self, FileKind};
 use crate::store::Store;
@@ -56,19 +55,13 @@ fn change(
     actor.require(Operation::ChangeSharedServers)?;
     let store = Store::open(ctx)?;
     ctx.home.private_folder("mcp")?;
-    state_folder::refresh_schemas(&ctx.home.scope())?;
-    let (path, mut warnings) = (ctx.home.root().join(layout::SHARED_SERVERS), Vec::new());
-    files::update_text(&path, Mode::Private, |before| {
-        let before = before.unwrap_or(EMPTY);
-        let check = |text: &str| spec::load(FileKind::SharedServers, &path, text);
-        let mut file = JsonFile::parse(before)
-            .map_err(|_| crate::diagnostic::Invalid(check(before).diagnostics))?;
-        change(&mut file)?;
-        let loaded = check(&file.text());
-        let known = check(before).diagnostics;
-        warnings.extend(loaded.diagnostics.iter().filter(|found| !known.contains(found)).cloned());
-        Ok(loaded.into_result().map(|_| file.text())?)
-    })?;
+    let warnings = declared::edit_json(
+        &ctx.home.scope(),
+        layout::SHARED_SERVERS,
+        FileKind::SharedServers,
+        EMPTY,
+        change,
+    )?;
     audit::append_for(
         ctx,
         &store,

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     activity, agent, auth, chat, config, export, flow, guard, harness, inbox, machine, manual,
-    plugin, project, reconcile, servers, task, validate,
+    plugin, project, reconcile, relay, servers, task, validate,
 };
 use crate::settings::Flag;
 use crate::spec::config::LogLevel;
@@ -128,6 +128,9 @@ pub(super) enum Command {
     /// Make, list and change agents
     #[command(subcommand)]
     Agent(agent::Command),
+    /// Connect agents to Telegram, Slack and webhooks
+    #[command(subcommand)]
+    Relay(relay::Command),
     /// Talk with an agent
     Chat(chat::ChatArgs),
     /// Judge the tool call on stdin, as a PreToolUse hook; every run has it attached

@@ -19,6 +19,7 @@ mod output;
 mod plugin;
 mod project;
 mod reconcile;
+mod relay;
 mod servers;
 mod session;
 mod skill;
@@ -147,6 +148,7 @@ fn dispatch(session: &Session, out: &mut Output, command: Option<Command>) -> Re
         }
         Some(Command::Agent(command)) => agent::run(session, out, command),
         Some(Command::Chat(args)) => chat::run(session, out, args),
+        Some(Command::Relay(command)) => relay::run(session, out, command),
         Some(Command::Service(command)) => machine::service(session, out, command),
         Some(Command::Auth(command)) => auth::run(session, out, command),
         Some(Command::Doctor) => machine::doctor(session, out),

@@ -5,7 +5,7 @@ use clap::Parser;
 
 use super::args::{Cli, Command, SkillCommand};
 use super::machine::ServiceCommand;
-use super::{agent, auth, config, flow, harness, project, servers, task};
+use super::{agent, auth, config, flow, harness, project, relay, servers, task};
 use crate::policy::{self, Operation};
 use crate::settings::edit::Key;
 
@@ -94,6 +94,16 @@ pub(super) fn of(command: Option<&Command>) -> Operation {
             agent::Command::Create { changes, .. } | agent::Command::Update { changes, .. } => {
                 changes.to_changes().operation()
             }
+        },
+        Command::Relay(command) => match command {
+            relay::Command::List | relay::Command::Outbox => Read,
+            relay::Command::Send { .. } => MessagePerson,
+            relay::Command::Add(_)
+            | relay::Command::Remove { .. }
+            | relay::Command::Bind(_)
+            | relay::Command::Unbind { .. }
+            | relay::Command::Retry(_)
+            | relay::Command::Discard(_) => ChangeRelay,
         },
         Command::Service(command) => match command {
             ServiceCommand::Install { print: true } | ServiceCommand::Status => Read,

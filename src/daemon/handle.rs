@@ -75,6 +75,11 @@ impl Handle {
         let _ = self.events.send(Event::Moved);
     }
 
+    /// Has the daemon see now what another connection may have written. If none has, nothing follows.
+    pub(super) fn note_write(&self) {
+        let _ = self.events.send(Event::Changed(Vec::new()));
+    }
+
     pub fn info(&self) -> Info {
         self.info.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }

@@ -3,12 +3,14 @@
 //! One thread owns all state and does every pass. The watcher, the control socket and the runs
 //! each have threads of their own, and only send it events.
 
+mod answers;
 pub mod control;
 mod errands;
 mod fetcher;
 mod handle;
 mod log;
 mod queue;
+mod relay;
 mod retry;
 mod scopes;
 mod watcher;
@@ -38,6 +40,7 @@ use crate::source::Scope;
 use crate::store::{self, Store};
 use crate::{runtime, text};
 
+pub use self::answers::Answerer;
 pub use self::handle::{Handle, Live};
 
 /// Timers stand still while the machine sleeps, so the wall clock is read at least this often.
@@ -78,6 +81,7 @@ struct Daemon {
     /// That count and the database's own, as they were last announced.
     announced: (u64, store::Progress),
     needs: Option<Arc<[Need]>>,
+    relay: relay::Relay,
 }
 
 /// Runs until a signal stops it. No other thread may have been started. What `open_doors` returns
@@ -130,6 +134,7 @@ pub fn run<Doors>(
         moves: 0,
         announced: Default::default(),
         needs: None,
+        relay: relay::Relay::new(handle.clone()),
     };
 
     daemon.say_hello();
@@ -204,6 +209,9 @@ impl Daemon {
         loop {
             self.fire();
             self.announce_changes();
+            if let Err(error) = self.relay.staff() {
+                error!("cannot start Relay: {error:#}");
+            }
 
             let until_slot = self
                 .scopes
@@ -257,6 +265,10 @@ impl Daemon {
         if std::mem::replace(&mut self.announced, now) != now {
             self.needs = None;
             self.changes.send_replace(self.ctx.clone());
+            if let Some((home, _)) = self.scopes.all().find(|(view, _)| !view.scope().is_project())
+            {
+                self.relay.follow(crate::relay::Setup::of(&self.ctx, &home.desired));
+            }
         }
     }
 
@@ -289,6 +301,7 @@ impl Daemon {
         let report = self.scopes.reconcile_all(&self.ctx, &self.store);
         if let Err(error) = schedule::end_orphaned_runs(&self.ctx, &self.store)
             .and_then(|()| runs::prune(&self.ctx, &self.store))
+            .and_then(|()| crate::relay::prune(&self.ctx, &self.store))
             .and_then(|()| crate::agent::errands::prune(&self.ctx, &self.store))
         {
             error!("cannot tidy the runs: {error:#}");

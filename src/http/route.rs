@@ -105,6 +105,11 @@ impl std::error::Error for Rejection {}
 impl std::error::Error for NeedsBasicAuth {}
 
 impl Call {
+    pub(super) fn answerer(&self) -> crate::daemon::Answerer<'_> {
+        let Self { daemon, ctx, store, actor, .. } = self;
+        crate::daemon::Answerer { daemon, ctx, store, actor: *actor }
+    }
+
     pub(super) fn param(&self, name: &str) -> &str {
         self.params.get(name).map_or("", String::as_str)
     }

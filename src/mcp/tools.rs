@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::relay::{Message, message_person};
 use crate::agent::memory;
 use crate::context::Context;
 use crate::flow::signals::{Report, Subtask};
@@ -65,6 +66,7 @@ tools! {
     flow_report: ReportStage, Report, "End your stage, and say what it came to.";
     flow_ask: ReportStage, Doubt, "Call this before a choice that nothing settles. It says whether to go on, or to stop for the person's answer.";
     flow_subtask: ReportStage, Subtask, "In the decompose stage, give one step of the plan.";
+    message_person: MessagePerson, Message, "Send the person a message in their chat app, if they have let you. Keep it for what they would want to know now.";
     config_get: Read, Nothing, "Read the settings of dorkos, with secrets masked.";
     config_set: ChangeOrdinarySetting, Setting, "Change an ordinary setting of dorkos. Those that bear on safety or spending are the person's alone.";
 }

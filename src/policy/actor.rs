@@ -29,6 +29,8 @@ pub enum Credential {
     None,
     RunToken(i64),
     ApiKey(i64),
+    /// Someone in a chat app whom the person has listed to answer for them.
+    Approver(i64),
 }
 
 impl Credential {
@@ -68,6 +70,11 @@ impl Actor {
             | (_, Rule::Anyone)
             | (Self::Agent(_) | Self::Caller(_), Rule::Agents | Rule::AgentsAsk) => Ok(()),
             (Self::Caller(Credential::ApiKey(_)), _) if operation.is_open_to_keys() => Ok(()),
+            (Self::Caller(Credential::Approver(_)), _)
+                if matches!(operation, Operation::Decide | Operation::ClearGate) =>
+            {
+                Ok(())
+            }
             (Self::Caller(credential), _) => {
                 let why = match credential {
                     Credential::RunToken(_) => "this is an agent's token",

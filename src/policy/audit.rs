@@ -41,6 +41,13 @@ impl Who {
             Actor::Caller(Credential::ApiKey(id)) => {
                 Self { agent: super::keys::name_of(store, id)?, ..Role::Key.into() }
             }
+            Actor::Caller(Credential::Approver(id)) => {
+                let sql =
+                    "SELECT trim(user || ' ' || name), adapter FROM relay_people WHERE id = ?";
+                let found = store.row(sql, [id], |row| Ok((row.get(0)?, row.get(1)?)))?;
+                let (agent, place) = found.unzip();
+                Self { actor: Role::Person, agent, place }
+            }
             Actor::Outsider => {
                 Self { agent: ctx.env().get(OUTSIDER).map(Into::into), ..Role::Outsider.into() }
             }

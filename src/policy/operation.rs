@@ -59,6 +59,7 @@ operations! {
         StopTask = "cancel or pause a task",
         ReportStage = "report on a stage of flow",
         ChangeBacklog = "change the backlog",
+        MessagePerson = "message the person",
     }
     AgentsAsk {
         ChangePlugins = "install, update or uninstall a plugin",
@@ -79,6 +80,7 @@ operations! {
                 ChangeService = "install or uninstall the service",
         ChangeLogin = "change the login, or an API key",
         ChangeDevices = "add or remove a device for notifications",
+        ChangeRelay = "change an adapter, a binding or the outbox of Relay",
         GrantMore = "grant the never-ask level, or a standing permission",
     }
 }

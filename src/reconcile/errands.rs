@@ -10,16 +10,16 @@ use crate::context::Context;
 use crate::store::Store;
 
 /// `None` if there is nothing left for the agent to do.
-fn brief(_ctx: &Context, _store: &Store, errand: &Errand) -> Result<Option<Brief>> {
+fn brief(ctx: &Context, _store: &Store, errand: &Errand) -> Result<Option<Brief>> {
     match errand.cause {
         Cause::Room | Cause::Agent | Cause::Welcome => bail!("not built"),
-        Cause::Relay => bail!("not built"),
+        Cause::Relay => crate::relay::turns::brief(ctx, errand),
     }
 }
 
 /// In one transaction with the errand's end, so that a kill neither loses an answer nor repeats it.
 fn conclude(
-    _ctx: &Context,
+    ctx: &Context,
     store: &Store,
     errand: &Errand,
     result: &Result<String, String>,
@@ -28,7 +28,7 @@ fn conclude(
         errand.finish(store, result)?;
         match errand.cause {
             Cause::Room | Cause::Agent | Cause::Welcome => Ok(()),
-            Cause::Relay => Ok(()),
+            Cause::Relay => crate::relay::turns::conclude(ctx, store, errand, result),
         }
     })
 }

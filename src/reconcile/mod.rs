@@ -7,6 +7,7 @@ pub mod inbox;
 mod launches;
 pub mod needs;
 mod pass;
+pub mod relay;
 pub mod status;
 pub mod validate;
 mod workspace;

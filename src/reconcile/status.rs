@@ -135,6 +135,12 @@ fn resources(workspace: &Workspace<'_>, view: &View) -> Result<Vec<Resource>> {
         resources.push(Resource::new(kind, name, scope.path(path), state, reason));
     }
     resources.extend(pass.schedule.tasks().map(Task::resource));
+    if !scope.is_project() {
+        let Workspace { ctx, store, scopes, .. } = workspace;
+        let setup = crate::relay::Setup::of(ctx, &view.desired);
+        resources
+            .extend(crate::relay::listing::of(ctx, store, &setup, scopes.clone())?.resources(ctx));
+    }
     resources.extend(pass.harness.map_or_else(
         |held| vec![held],
         |plan| plan.iter().flat_map(crate::harness::Plan::resources).collect(),
@@ -224,6 +230,7 @@ pub(super) fn identify(path: &RelPath, file: &File) -> Option<(Kind, String)> {
         FileKind::Artifact(ArtifactKind::Command) => (Kind::Command, layout::artifact_name(path)),
         FileKind::Artifact(ArtifactKind::Subagent) => (Kind::Subagent, layout::artifact_name(path)),
         FileKind::McpServers | FileKind::SharedServers => (Kind::Mcp, path.name()),
+        FileKind::RelayAdapters | FileKind::RelayBindings => if_broken(Kind::Relay)?,
         FileKind::Manifest => (Kind::Harness, path.name()),
         FileKind::Instructions | FileKind::Startup => if_broken(Kind::Harness)?,
         FileKind::PluginManifest => (Kind::Plugin, layout::package_of(path)?),

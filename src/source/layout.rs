@@ -14,6 +14,8 @@ pub const PERSONAL_INSTRUCTIONS: &str = ".agents/AGENTS.md";
 pub const MCP: &str = ".agents/mcp.json";
 pub const HOOKS: &str = ".claude/settings.json";
 pub const SHARED_SERVERS: &str = "mcp/global-servers.json";
+pub const RELAY_ADAPTERS: &str = "relay/adapters.json";
+pub const RELAY_BINDINGS: &str = "relay/bindings.json";
 pub const MANIFEST: &str = ".agents/harness.manifest.json";
 pub const AGENT: &str = ".dork/agent.json";
 pub const SOUL: &str = ".dork/SOUL.md";
@@ -87,6 +89,8 @@ pub const HOME: &[(&str, FileKind)] = &[
     ("plugins/*/agents/*/*.md", Artifact(Subagent)),
     ("plugins/*/.mcp.json", McpServers),
     (SHARED_SERVERS, SharedServers),
+    (RELAY_ADAPTERS, RelayAdapters),
+    (RELAY_BINDINGS, RelayBindings),
     ("extensions/*/extension.json", Extension),
 ];
 
@@ -224,6 +228,8 @@ pub fn kind_by_name(path: &Path) -> Option<FileKind> {
         "hooks.json" => Some(PluginHooks),
         "mcp.json" => Some(McpServers),
         "global-servers.json" => Some(SharedServers),
+        "adapters.json" => Some(RelayAdapters),
+        "bindings.json" => Some(RelayBindings),
         _ if is_json("harness.manifest") => Some(Manifest),
         _ if is_json("agent") => Some(Agent),
         _ if is_json("config")

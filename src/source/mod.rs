@@ -1,5 +1,6 @@
 //! Reading what is declared in a folder or a commit, and changing files there without losing anything.
 
+pub mod declared;
 pub mod desired;
 pub mod files;
 mod flow_files;

@@ -78,10 +78,12 @@ impl<'a> Document<'a> {
             secrets: Vec::new(),
         };
         let spec = read(&mut doc).filter(|_| !doc.has_errors());
-        for excerpt in doc.diagnostics.iter_mut().filter_map(|found| found.excerpt.as_mut()) {
-            doc.secrets.iter().for_each(|secret| {
-                *excerpt = excerpt.replace(secret, &"*".repeat(secret.chars().count()))
-            });
+        for found in &mut doc.diagnostics {
+            for text in found.excerpt.iter_mut().chain([&mut found.message]) {
+                doc.secrets.iter().for_each(|secret| {
+                    *text = text.replace(secret, &"*".repeat(secret.chars().count()))
+                });
+            }
         }
         doc.diagnostics.sort_by_key(|d| (d.line, d.column));
         if let (more @ 1.., _) = doc.unlisted {
@@ -101,7 +103,7 @@ impl<'a> Document<'a> {
         self.text
     }
 
-    /// Keeps these values out of every excerpt.
+    /// Keeps these values out of every excerpt and message.
     pub fn conceal(&mut self, secrets: Vec<String>) {
         self.secrets = secrets;
     }

@@ -17,7 +17,6 @@ static DEFAULTS: LazyLock<Value> = LazyLock::new(|| serde_json::json!(FlowConfig
 const UNUSED: &[&str] = &[
     "/connection/workspace",
     "/connection/transport",
-    "/involvement/nudge",
     "/recovery/staleAfter",
     "/review",
     "/context",

@@ -76,6 +76,7 @@ pub mod manifest;
 pub mod mcp;
 pub mod mcp_form;
 pub mod plugin;
+pub mod relay;
 pub mod schema;
 mod schema_faults;
 pub mod skill;
@@ -107,6 +108,8 @@ pub enum FileKind {
     Artifact(artifact::ArtifactKind),
     McpServers,
     SharedServers,
+    RelayAdapters,
+    RelayBindings,
     Manifest,
     /// A harness file from which an agent CLI starts commands unasked.
     Startup,
@@ -134,6 +137,8 @@ impl FileKind {
             Self::Agent => (&agent::SCHEMA, false),
             Self::McpServers => (&mcp::SCHEMA, false),
             Self::SharedServers => (&mcp::SHARED_SCHEMA, false),
+            Self::RelayAdapters => (&relay::ADAPTERS_SCHEMA, false),
+            Self::RelayBindings => (&relay::BINDINGS_SCHEMA, false),
             Self::Manifest => (&manifest::SCHEMA, false),
             Self::PluginManifest => (&plugin::MANIFEST_SCHEMA, false),
             Self::PluginHooks => (&plugin::HOOKS_SCHEMA, false),
@@ -160,6 +165,8 @@ pub enum Spec {
     Artifact(Box<artifact::Artifact>),
     McpServers(mcp::ServersFile),
     SharedServers(mcp::SharedFile),
+    RelayAdapters(relay::AdaptersFile),
+    RelayBindings(relay::BindingsFile),
     Manifest(manifest::Manifest),
     Startup(startup::Startup),
     PluginManifest(Box<plugin::PluginManifest>),
@@ -217,6 +224,8 @@ pub fn load(kind: FileKind, path: &Path, text: &str) -> Loaded {
         }
         FileKind::McpServers => mcp::read(doc).map(Spec::McpServers),
         FileKind::SharedServers => mcp::read_shared(doc).map(Spec::SharedServers),
+        FileKind::RelayAdapters => relay::read_adapters(doc).map(Spec::RelayAdapters),
+        FileKind::RelayBindings => relay::read_bindings(doc).map(Spec::RelayBindings),
         FileKind::Manifest => manifest::read(doc).map(Spec::Manifest),
         FileKind::Startup => startup::read(doc).map(Spec::Startup),
         FileKind::PluginManifest => {
@@ -242,6 +251,8 @@ pub static SCHEMAS: &[&schema::Schema] = &[
     &artifact::SCHEMA,
     &mcp::SCHEMA,
     &mcp::SHARED_SCHEMA,
+    &relay::ADAPTERS_SCHEMA,
+    &relay::BINDINGS_SCHEMA,
     &plugin::MANIFEST_SCHEMA,
     &plugin::HOOKS_SCHEMA,
     &extension::SCHEMA,

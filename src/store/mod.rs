@@ -25,6 +25,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/004_flow.sql"),
     include_str!("migrations/005_console.sql"),
     include_str!("migrations/006_team.sql"),
+    include_str!("migrations/007_relay.sql"),
 ];
 
 /// One connection. Each thread opens its own.

@@ -1,6 +1,6 @@
 //! Flow's board, its gates, and the trackers' webhook.
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
@@ -95,11 +95,8 @@ fn drain(call: &Call) -> Result<Task> {
     call.daemon.look(move |live| Ok(drain_of(live, &project)?.2.clone()))
 }
 
-/// The tracker may be slow, so it is asked from this thread and not the daemon's.
-fn at_desk<T>(call: &Call, work: impl FnOnce(&Desk<'_>, &Task) -> Result<T>) -> Result<T> {
-    let drain = drain(call)?;
-    let view = flow::view(&call.ctx, &call.store, &drain.scope)?;
-    work(&Desk::open(&call.ctx, &call.store, &view)?, &drain)
+fn at_desk<T>(call: &Call, work: impl FnOnce(&Desk<'_>) -> Result<T>) -> Result<T> {
+    call.answerer().at_desk(&drain(call)?, work)
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -189,7 +186,7 @@ struct Capture {
 }
 
 fn add(call: &Call, Capture { title, description, ready }: Capture) -> Result<Done> {
-    let id = at_desk(call, |desk, _| {
+    let id = at_desk(call, |desk| {
         hand::add(
             desk,
             call.actor,
@@ -201,30 +198,13 @@ fn add(call: &Call, Capture { title, description, ready }: Capture) -> Result<Do
     Ok(Done::noting(format!("Added {id}.")))
 }
 
-fn tick_for(call: &Call, drain: &Task, item: String) -> Result<()> {
-    let (actor, drain) = (call.actor, drain.clone());
-    call.daemon
-        .look(move |live| live.tick_for(actor, &drain, item))
-        .context("that is on record, but nothing acts on it yet")
-}
-
 #[derive(Deserialize, JsonSchema)]
 struct Reply {
     text: String,
 }
 
 fn reply(call: &Call, Reply { text }: Reply) -> Result<Done> {
-    at_desk(call, |desk, drain| {
-        let id = desk.find(call.param("item"))?.item.id;
-        let effect = hand::reply(desk, call.actor, &id, &text)?;
-        if hand::is_parked_by_hand(desk, &id)? {
-            return tick_for(call, drain, id).map(|()| Done::noting("Sent."));
-        }
-        Ok(Done::noting(
-            effect
-                .map_or("Commented.".into(), |effect| format!("Sent. {effect} at the next tick.")),
-        ))
-    })
+    call.answerer().reply(&drain(call)?, call.param("item"), &text).map(Done::noting)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -234,22 +214,12 @@ struct Approval {
 }
 
 fn approve(call: &Call, Approval { gate }: Approval) -> Result<Done> {
-    at_desk(call, |desk, drain| {
-        let id = desk.find(call.param("item"))?.item.id;
-        if hand::approve(desk, call.actor, &id, gate.as_deref())?.is_none()
-            && !hand::is_parked_by_hand(desk, &id)?
-        {
-            return Ok(Done::noting("Approved. It goes on at the next tick."));
-        }
-        tick_for(call, drain, id).map(|()| Done::noting("Approved."))
-    })
+    call.answerer().approve(&drain(call)?, call.param("item"), gate.as_deref()).map(Done::noting)
 }
 
 fn release(call: &Call, _: Nothing) -> Result<Done> {
-    at_desk(call, |desk, _| {
-        hand::release(desk, call.actor, &desk.find(call.param("item"))?.item.id)
-    })
-    .map(|()| Done::noting("It is ready again."))
+    at_desk(call, |desk| hand::release(desk, call.actor, &desk.find(call.param("item"))?.item.id))
+        .map(|()| Done::noting("It is ready again."))
 }
 
 fn receive(call: &Call) -> Result<Response> {

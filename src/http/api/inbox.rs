@@ -6,14 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{Done, id_of};
 use crate::agent::hosted::Asked;
-use crate::daemon::control::Request;
-use crate::diagnostic::{Refusal, refuse};
 use crate::flow::status::Item;
 use crate::http::Route;
 use crate::http::route::{Call, Nothing};
 use crate::policy::approval::Verdict;
 use crate::policy::{Operation, petitions};
-use crate::reconcile::Workspace;
 use crate::reconcile::inbox::{self, Entry, Subject};
 use crate::reconcile::needs::Need;
 use crate::spec::words;
@@ -111,24 +108,18 @@ struct Decided {
 }
 
 fn decide(call: &Call, Decided { answer }: Decided) -> Result<Done> {
-    const GONE: &str = "that has changed or gone since you loaded it, so nothing was decided";
-    let (Call { ctx, store, actor, .. }, id) = (call, call.param("id"));
-    // From the files, since they may be newer than the last pass.
-    let workspace = Workspace::open(ctx, None, super::scopes(call)?)?;
-    let subjects = inbox::select(&workspace, &[id.into()]).map_err(|_| Refusal(GONE.into()))?;
-    let Some(subject) = subjects.iter().find(|subject| subject.request.id() == id) else {
-        refuse!("{GONE}")
-    };
-    match answer {
-        Decision::Approve => drop(inbox::decide(ctx, store, *actor, &subjects, Verdict::Approved)?),
-        Decision::Deny => drop(inbox::decide(ctx, store, *actor, &subjects, Verdict::Denied)?),
-        Decision::Full => drop(inbox::grant_full(ctx, store, *actor, &subjects)?),
-        Decision::Standing => petitions::allow_for_a_while(ctx, store, *actor, &subject.request)?,
-    }
-    call.daemon.ask(Request::Decided)?;
+    let &Call { ref ctx, ref store, actor, .. } = call;
+    let name = call.answerer().decide(call.param("id"), |subject| {
+        let one = std::slice::from_ref(subject);
+        match answer {
+            Decision::Approve => inbox::decide(ctx, store, actor, one, Verdict::Approved).map(drop),
+            Decision::Deny => inbox::decide(ctx, store, actor, one, Verdict::Denied).map(drop),
+            Decision::Full => inbox::grant_full(ctx, store, actor, one).map(drop),
+            Decision::Standing => petitions::allow_for_a_while(ctx, store, actor, &subject.request),
+        }
+    })?;
     Ok(Done::noting(format!(
-        "{} {}.",
-        if answer == Decision::Deny { "Denied" } else { "Approved" },
-        subject.request.name
+        "{} {name}.",
+        if answer == Decision::Deny { "Denied" } else { "Approved" }
     )))
 }

@@ -6,6 +6,7 @@ pub(super) mod chats;
 pub(super) mod devices;
 pub(super) mod flow;
 pub(super) mod inbox;
+pub(super) mod relay;
 pub(super) mod search;
 pub(super) mod settings;
 pub(super) mod status;
@@ -48,6 +49,7 @@ pub(super) fn routes() -> Vec<Route> {
         settings::routes,
         auth::routes,
         devices::routes,
+        relay::routes,
         search::routes,
     ];
     parts.into_iter().flat_map(|part| part()).chain(own).collect()
@@ -87,5 +89,5 @@ fn view_of<'a>(live: &'a Live<'_>, id: &str) -> Result<&'a View> {
 }
 
 fn scopes(call: &Call) -> Result<Vec<Scope>> {
-    call.daemon.look(|live| Ok(live.scopes().map(|(view, _)| view.scope().clone()).collect()))
+    call.daemon.scopes()
 }

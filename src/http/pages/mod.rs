@@ -9,6 +9,7 @@ mod layout;
 mod login;
 mod needs;
 mod parts;
+mod relay;
 mod security;
 mod settings;
 mod status;
@@ -45,6 +46,7 @@ pub(super) fn routes() -> Vec<Route> {
         page("GET /agents/{agent}", agents::agent),
         page("GET /chat", chat::start),
         page("GET /chat/{chat}", chat::conversation),
+        page("GET /relay", relay::page),
         page("GET /activity", activity::page),
         page("GET /settings", settings::page),
         page("GET /settings/{tab}", settings::page),

@@ -16,7 +16,7 @@ pub static DEFAULTS: LazyLock<Value> = LazyLock::new(|| serde_json::json!(Config
 
 /// Settings that load and are checked, but that nothing acts on.
 const UNUSED: &[&str] = &[
-    "/relay",
+    "/relay/dataDir",
     "/a2a",
     "/mesh",
     "/memory",

@@ -152,7 +152,7 @@ fn every_dial_is_turned_or_said_to_be_idle() {
             .says(&format!("`{dial}` has no effect"));
         world.ok(&["flow", "next"]);
     }
-    for idle in ["involvement.nudge.relay", "involvement.nudge.telegram"] {
+    for idle in ["recovery.staleAfter", "connection.transport"] {
         assert!(dials.iter().any(|(dial, _)| dial == idle), "{idle} was not looked at");
     }
 }

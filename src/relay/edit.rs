@@ -1,0 +1,81 @@
+//! Adds an adapter or a binding to its file, or takes one out.
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::Setup;
+use crate::context::Context;
+use crate::diagnostic::{Diagnostic, refuse};
+use crate::policy::{Actor, Operation, audit};
+use crate::source::{declared, layout};
+use crate::spec::{FileKind, words};
+use crate::store::Store;
+
+words! {
+    Part { Adapter = "adapter", Binding = "binding" }
+}
+
+/// Returns the new entry's warnings.
+pub fn add(ctx: &Context, actor: Actor, part: Part, entry: &Value) -> Result<Vec<Diagnostic>> {
+    if let Some(adapter) = entry["adapterId"].as_str() {
+        let setup = Setup::load(ctx);
+        if !setup.adapters.iter().any(|(known, _)| known.id == adapter) {
+            refuse!(
+                "{}",
+                setup
+                    .fault
+                    .unwrap_or(format!("there is no adapter `{adapter}`; see `dorkos relay list`"))
+            );
+        }
+    }
+    change(ctx, actor, part, entry["id"].as_str().unwrap_or_default(), Some(entry))
+}
+
+pub fn remove(ctx: &Context, actor: Actor, part: Part, id: &str) -> Result<()> {
+    let bindings = if part == Part::Adapter { Setup::load(ctx).bindings } else { Vec::new() };
+    if let Some(binding) = bindings.iter().find(|binding| binding.adapter_id == id) {
+        refuse!("the binding `{0}` uses it; `dorkos relay unbind {0}` takes that away", binding.id);
+    }
+    change(ctx, actor, part, id, None).map(drop)
+}
+
+fn change(
+    ctx: &Context,
+    actor: Actor,
+    part: Part,
+    id: &str,
+    entry: Option<&Value>,
+) -> Result<Vec<Diagnostic>> {
+    actor.require(Operation::ChangeRelay)?;
+    let (file, kind, list) = match part {
+        Part::Adapter => (layout::RELAY_ADAPTERS, FileKind::RelayAdapters, "adapters"),
+        Part::Binding => (layout::RELAY_BINDINGS, FileKind::RelayBindings, "bindings"),
+    };
+    let store = Store::open(ctx)?;
+    ctx.home.private_folder("relay")?;
+    let empty = format!(
+        "{{\n  \"$schema\": \"../schemas/relay-{list}.schema.json\",\n  \"{list}\": []\n}}\n"
+    );
+    let warnings = declared::edit_json(&ctx.home.scope(), file, kind, &empty, |file| {
+        let is_it = |known: &Value| known["id"] == id;
+        let is_there =
+            file.get(&[list]).unwrap_or_default().as_array().into_iter().flatten().any(is_it);
+        match (entry, is_there) {
+            (Some(_), true) => refuse!("the {part} `{id}` is there already"),
+            (None, false) => refuse!("there is no {part} `{id}`; see `dorkos relay list`"),
+            (Some(entry), false) => file.push(&[list], entry)?,
+            (None, true) => file.remove_items(&[list], is_it),
+        }
+        Ok(())
+    })?;
+    let done = if entry.is_some() { "added" } else { "removed" };
+    audit::append_for(
+        ctx,
+        &store,
+        actor,
+        audit::Kind::Setting,
+        &format!("relay {part} {id}"),
+        done,
+    )?;
+    Ok(warnings)
+}
