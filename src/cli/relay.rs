@@ -168,12 +168,15 @@ fn show(out: &mut Output, listing: &Listing) {
                 .last_fault_at
                 .zip(it.last_fault.as_ref())
                 .map(|(at, fault)| format!("last fault, {}: {fault}", local_time(at)));
+            // One that cannot be reached has that fault for its reason.
+            let reason = it.reason.clone().filter(|_| it.reason != it.last_fault);
+            let notes: Vec<_> = reason.into_iter().chain(fault).collect();
             vec![
                 plain(&it.id),
                 plain(it.kind),
                 state(it.state),
                 plain(it.queued),
-                text(&it.reason.clone().or(fault)),
+                plain(notes.join("; ")),
             ]
         });
         out.table(&["ADAPTER", "TYPE", "STATE", "QUEUED", "NOTE"], rows);

@@ -11,6 +11,7 @@ use crate::flow::{self, Phase, overview};
 use crate::relay::asks::{self, Offer, Question};
 use crate::relay::{Setup, turns};
 use crate::source::Scope;
+use crate::spec::flow::Nudge;
 use crate::spec::relay::AdapterType;
 use crate::store::Store;
 
@@ -35,7 +36,9 @@ fn of_approval(store: &Store, subject: &Subject) -> Result<(String, Offer)> {
 fn of_gate(ctx: &Context, store: &Store, project: &Scope, item: &Item) -> Result<(String, Offer)> {
     let account = overview::account(ctx, store, &flow::view(ctx, store, project)?, Some(item))?;
     let diff = account.diff.filter(|_| item.phase == Phase::Review);
-    let takes_yes = diff.is_some() || (item.phase == Phase::PlanGate && item.why.is_some());
+    // A diff leaves out what such a file holds, and an agent can mark any file as one.
+    let is_whole = diff.as_ref().is_some_and(|diff| !diff.contains("\nBinary files "));
+    let takes_yes = is_whole || (item.phase == Phase::PlanGate && item.why.is_some());
     let heading = format!("{} ({})", item.title, project.name());
     let assumed =
         account.assumptions.iter().filter(|_| takes_yes).map(|it| format!("Assumed: {it}"));
@@ -75,7 +78,7 @@ fn question(ctx: &Context, store: &Store, need: &Need) -> Result<Question> {
 }
 
 /// Whether flow's dials have a gate go out at once by an adapter of this type.
-fn is_nudged(need: &Need, kind: AdapterType, nudges: &[(Scope, crate::spec::flow::Nudge)]) -> bool {
+fn is_nudged(need: &Need, kind: AdapterType, nudges: &[(Scope, Nudge)]) -> bool {
     let Need::Gate(project, _) = need else { return false };
     nudges.iter().any(|(scope, nudge)| {
         scope == project && (nudge.relay || (nudge.telegram && kind == AdapterType::Telegram))
@@ -88,7 +91,7 @@ pub fn escalate(
     store: &Store,
     setup: &Setup,
     needs: &[Need],
-    nudges: &[(Scope, crate::spec::flow::Nudge)],
+    nudges: &[(Scope, Nudge)],
 ) -> Result<Option<Timestamp>> {
     let needs: Vec<_> = needs
         .iter()

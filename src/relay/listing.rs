@@ -96,7 +96,7 @@ fn adapters(store: &Store, setup: &Setup) -> Result<Vec<AdapterRow>> {
 
 fn binding_row(setup: &Setup, agents: &[Found], binding: &Binding) -> BindingRow {
     let adapter = &binding.adapter_id;
-    let agent = agents.iter().find(|found| super::setup::is_for(binding, found)).map(Found::name);
+    let agent = super::setup::agent_of(binding, agents).map(Found::name);
     let is_same_chat = |other: &&Binding| {
         other.enabled
             && other.can_receive
@@ -111,14 +111,14 @@ fn binding_row(setup: &Setup, agents: &[Found], binding: &Binding) -> BindingRow
         _ if !binding.enabled => (State::Disabled, Some("it has `enabled: false`".into())),
         _ if setup.fault.is_some() => (State::Paused, setup.fault.clone()),
         None => (State::Invalid, Some(format!("there is no adapter `{adapter}`"))),
-        _ if agent.is_none() => (State::Invalid, Some(format!("there is no agent `{}`", binding.agent_id))),
+        _ if agent.is_err() => (State::Invalid, agent.clone().err()),
         Some((_, Err(_))) => (State::Disabled, Some(format!("the adapter `{adapter}` is not in use"))),
         _ if binding.can_initiate && setup.addresses(binding).is_empty() => {
             (State::Active, Some("it has no chat to start a conversation in; give it a `chatId`, or its adapter an approver".into()))
         }
         _ => (State::Active, first.map(|first| format!("messages from its chat go to the binding `{}`", first.id))),
     };
-    BindingRow { binding: binding.clone(), agent, state, reason }
+    BindingRow { binding: binding.clone(), agent: agent.ok(), state, reason }
 }
 
 /// Agents are looked for in the home folder, the registered projects and these.

@@ -13,7 +13,8 @@ use crate::agent::{Found, errands};
 use crate::context::Context;
 use crate::diagnostic::refuse;
 use crate::policy::{Actor, Operation};
-use crate::runtime::persona;
+use crate::runtime::event::Event;
+use crate::runtime::{persona, transcript};
 use crate::schedule::runs::{self, Run, RunId, Status};
 use crate::spec::relay::Binding;
 use crate::store::{Millis, Store};
@@ -108,15 +109,28 @@ pub fn from_agent(
     })
 }
 
-fn result_in_words(run: &Run) -> String {
+/// Only its transcript has them in full.
+fn last_words(ctx: &Context, run: &Run) -> String {
+    let (events, _) =
+        transcript::read_from(&ctx.home.root().join(run.id.folder()), 0).unwrap_or_default();
+    let last = events
+        .into_iter()
+        .rev()
+        .find_map(|event| if let Event::Text { text } = event { Some(text) } else { None });
+    last.or(run.details.summary.clone()).unwrap_or_default()
+}
+
+fn result_in_words(ctx: &Context, run: &Run) -> String {
     let ending = match run.status {
         Status::Completed => "is done",
         Status::NeedsAttention => "needs attention",
         _ => "failed",
     };
     let reason = run.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
-    let mut words: String = run.details.last_words.chars().take(LONGEST_TEXT).collect();
-    words.extend((words.len() < run.details.last_words.len()).then_some('…'));
+    let mut words = last_words(ctx, run);
+    if let Some((end, _)) = words.char_indices().nth(LONGEST_TEXT) {
+        words.replace_range(end.., "…");
+    }
     format!("Task {} {ending}{reason}\n\n{words}", run.task).trim_end().into()
 }
 
@@ -139,7 +153,7 @@ pub fn results(ctx: &Context, store: &Store, setup: &Setup) -> Result<()> {
             let agent = Found::at(ctx, &persona::folder(ctx, &run.scope(ctx)));
             let wants_it =
                 |binding: &Binding| binding.notify_on_task_complete && is_for(binding, &agent);
-            (setup.open_chats(wants_it), result_in_words(&run))
+            (setup.open_chats(wants_it), result_in_words(ctx, &run))
         });
         let (addresses, text) = news.unwrap_or_default();
         store.atomically(|| {

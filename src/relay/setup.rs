@@ -20,10 +20,13 @@ pub struct Link {
     pub config: AdapterConfig,
 }
 
+/// Where an adapter stands that is not in use, and why.
+pub type Idle = (State, String);
+
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Setup {
     /// Each one, with why it is not in use if it is not.
-    pub adapters: Vec<(Adapter, Result<Link, (State, String)>)>,
+    pub adapters: Vec<(Adapter, Result<Link, Idle>)>,
     pub bindings: Vec<Binding>,
     /// What is wrong with a file, which holds every adapter.
     pub fault: Option<String>,
@@ -34,7 +37,7 @@ fn is_among(ids: &[Id], user: &str) -> bool {
 }
 
 impl Link {
-    fn of(ctx: &Context, adapter: &Adapter) -> Result<Self, (State, String)> {
+    fn of(ctx: &Context, adapter: &Adapter) -> Result<Self, Idle> {
         let off = |why: &str| Err((State::Disabled, why.to_owned()));
         match adapter.kind {
             AdapterType::ClaudeCode | AdapterType::Plugin => {
@@ -194,6 +197,15 @@ impl Setup {
         let all: std::collections::BTreeSet<_> =
             bindings.flat_map(|binding| self.addresses(binding)).collect();
         all.into_iter().collect()
+    }
+}
+
+/// The one agent that a binding names, or why there is none.
+pub(super) fn agent_of<'a>(binding: &Binding, agents: &'a [Found]) -> Result<&'a Found, String> {
+    match agents.iter().filter(|found| is_for(binding, found)).collect::<Vec<_>>()[..] {
+        [found] => Ok(found),
+        [] => Err(format!("there is no agent `{}` that loads", binding.agent_id)),
+        _ => Err(format!("several agents answer to `{}`", binding.agent_id)),
     }
 }
 

@@ -9,12 +9,12 @@ use serde::{Deserialize, Serialize};
 use super::inbox::Incoming;
 use super::outbox::{self, Address, Draft};
 use super::{Link, Setup, people};
+use crate::agent::Found;
 use crate::agent::chat::Surroundings;
 use crate::agent::errands::{Brief, Cause, Errand};
 use crate::context::Context;
 use crate::diagnostic::Refusal;
 use crate::runtime::prompt;
-use crate::source::Scope;
 use crate::spec::config::TrustStop;
 use crate::spec::relay::{Binding, DmPolicy, RespondMode, SessionStrategy};
 use crate::spec::task::PermissionMode;
@@ -61,12 +61,12 @@ fn admit<'a>(setup: &'a Setup, link: &Link, message: &Incoming) -> Result<&'a Bi
     }
 }
 
-/// Queues a turn of one of the agents in `scopes`, or records why there is none.
+/// Queues a turn of one of these agents, or records why there is none.
 pub fn accept(
     ctx: &Context,
     store: &Store,
     setup: &Setup,
-    scopes: &[Scope],
+    agents: &[Found],
     link: &Link,
     message: &Incoming,
 ) -> Result<()> {
@@ -92,11 +92,9 @@ pub fn accept(
     if message.text.trim().is_empty() {
         return decline("the message had no text", "Only text reaches the agent.");
     }
-    let agent = match crate::agent::find(crate::agent::all(ctx, scopes), &binding.agent_id) {
+    let agent = match super::setup::agent_of(binding, agents) {
         Ok(agent) => agent,
-        Err(error) => {
-            return decline(&error.to_string(), "The agent for this chat cannot be found.");
-        }
+        Err(why) => return decline(&why, "The agent for this chat cannot be found."),
     };
     // A person's conversation is not carried into another chat, where others would read from it.
     let place = format!("{} {}", binding.id, message.chat);

@@ -18,6 +18,7 @@ mod own_files;
 mod plugins;
 mod projections;
 mod properties;
+mod relay;
 mod repository;
 mod review;
 mod settings;

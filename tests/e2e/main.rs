@@ -14,6 +14,7 @@ mod harnesses;
 mod kills;
 mod model;
 mod published;
+mod relay;
 mod runs;
 mod runtimes;
 mod soak;

@@ -31,6 +31,18 @@ pub fn opencode() -> PathBuf {
     installed("opencode-linux-x64/bin/opencode")
 }
 
+/// Starts `tests/tools/NAME.mjs`, and returns it with its address.
+pub fn stand_in(world: &World, name: &str, arguments: &[PathBuf]) -> (Child, String) {
+    let mut node = world.command(setting("NODE"));
+    node.arg(format!("{}/tests/tools/{name}.mjs", crate::support::REPOSITORY)).args(arguments);
+    let mut child =
+        node.env("NODE_PACKAGES", setting("NODE_PACKAGES")).stdout(Stdio::piped()).spawn().unwrap();
+    let mut port = String::new();
+    BufReader::new(child.stdout.take().unwrap()).read_line(&mut port).unwrap();
+    let port: u16 = port.trim().parse().expect("the stand-in did not start");
+    (child, format!("http://127.0.0.1:{port}"))
+}
+
 pub struct Model {
     child: Child,
     log: PathBuf,

@@ -277,7 +277,7 @@ const stories = {
     await button("Allow").waitFor();
     const hrefOf = async (from, name, start) => (await page.goto(from)) && page.locator(`main a[href^="${start}"]`, { hasText: name }).first().getAttribute("href");
     const pages = {
-      conversation: page.url(), needs: "/", status: "/status", tasks: "/tasks", flow: "/flow", agents: "/agents", chat: "/chat", activity: "/activity",
+      conversation: page.url(), needs: "/", status: "/status", tasks: "/tasks", flow: "/flow", agents: "/agents", chat: "/chat", relay: "/relay", activity: "/activity",
       task: await hrefOf("/tasks", "audit", "/tasks/"), run: await hrefOf("/tasks", "audit", "/runs/"),
       item: await hrefOf("/", "Review it", "/flow/"), agent: await hrefOf("/agents", "tester", "/agents/"),
       ...Object.fromEntries(["general", "runtimes", "notifications", "security", "experiments"].map((tab) => [tab, `/settings/${tab}`])),

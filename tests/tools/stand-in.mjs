@@ -1,11 +1,11 @@
-// What the trackers' stand-ins share. Each prints its port on the first line of stdout, loads its
+// What the stand-ins share. Each prints its port on the first line of stdout, loads its
 // npm packages from the folder NODE_PACKAGES, and takes any token that ends in `-of-ACCOUNT`.
 //
 //   GET  /_/log      every request so far, with its status and any `violation` of the vendor's schema
-//   POST /_/faults   replaces the faults: [{when, times, status, headers, body, isCarriedOut}]
+//   POST /_/faults   replaces the faults: [{when, times, status, headers, body, isCarriedOut, hangs}]
 //
 // A fault answers the next `times` requests whose method, address or body contain `when`.
-// Status 0 drops the connection.
+// Status 0 drops the connection, and one that `hangs` never answers.
 import { createServer } from "node:http";
 import { createRequire } from "node:module";
 import { text } from "node:stream/consumers";
@@ -15,10 +15,14 @@ export const load = createRequire(`${process.env.NODE_PACKAGES}/`);
 /** A request that the vendor's schema does not allow. */
 export class Violation extends Error {}
 
+export function check(holds, rule) {
+  if (!holds) throw new Violation(rule);
+}
+
 export const accountOf = (token) => token?.match(/-of-([\w-]+)$/)?.[1];
 
-/** `answer` takes {method, url, headers, body} and gives {status, headers, body}. */
-export function serve(answer) {
+/** `answer` takes {method, url, headers, body} and gives {status, headers, body}. Each of `controls` is served at /_/NAME. */
+export function serve(answer, controls = {}) {
   const log = [];
   let faults = [];
 
@@ -29,10 +33,13 @@ export function serve(answer) {
       faults = JSON.parse(body);
       return { status: 200, body: faults };
     }
+    const control = url.pathname.startsWith("/_/") && controls[url.pathname.slice(3)];
+    if (control) return control(JSON.parse(body || "{}"));
     const entry = { request: `${method} ${url.pathname}${url.search} ${body}`, at: Date.now() };
     log.push(entry);
     const fault = faults.find(({ when = "", times }) => times > 0 && entry.request.includes(when));
     if (fault) fault.times -= 1;
+    if (fault?.hangs) await new Promise(() => {});
     let given;
     try {
       if (!fault || fault.isCarriedOut) given = await answer(request);
@@ -51,5 +58,5 @@ export function serve(answer) {
     response.writeHead(status, { "content-type": "application/json", ...headers });
     response.end(typeof body === "string" ? body : JSON.stringify(body));
   });
-  server.listen(0, "127.0.0.1", () => console.log(server.address().port));
+  return server.listen(0, "127.0.0.1", () => console.log(server.address().port));
 }

@@ -28,7 +28,12 @@ pub(super) fn step(
     store: &Store,
     setup: &Setup,
 ) -> Result<Option<Timestamp>> {
-    for (id, link, incoming) in inbox::unread(store, setup)? {
+    let (unread, mut agents) = (inbox::unread(store, setup)?, Vec::new());
+    if !unread.is_empty() {
+        // Not within a transaction, since this may write through another connection.
+        agents = crate::agent::all(ctx, &daemon.scopes()?);
+    }
+    for (id, link, incoming) in unread {
         if let Some((ask, answer)) = asks::answered_by(store, link, &incoming)? {
             if let Some(actor) = people::approver(ctx, store, link, &incoming)? {
                 take_answer(
@@ -41,11 +46,8 @@ pub(super) fn step(
             }
             inbox::mark_read(store, id)?;
         } else {
-            // Not within the transaction, for which the daemon's thread may be waiting.
-            let scopes: Vec<_> =
-                crate::project::scopes(ctx, daemon.scopes()?).into_iter().collect();
             store.atomically(|| {
-                turns::accept(ctx, store, setup, &scopes, link, &incoming)?;
+                turns::accept(ctx, store, setup, &agents, link, &incoming)?;
                 inbox::mark_read(store, id)
             })?;
         }

@@ -4,6 +4,7 @@ mod autonomy;
 #[path = "../../support/dials.rs"]
 mod by_name;
 mod involvement;
+mod nudges;
 
 use self::by_name::*;
 use super::*;

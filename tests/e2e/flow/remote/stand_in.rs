@@ -1,11 +1,9 @@
 //! Runs `tests/tools/github.mjs` or `linear.mjs`, and acts on it as other people.
 
-use std::io::{BufRead, BufReader};
-use std::process::{Child, Stdio};
+use std::process::Child;
 
 use super::*;
 use crate::model::setting;
-use crate::support::REPOSITORY;
 
 /// GitHub's copy of the project, from the project's folder.
 pub const ORIGIN: &str = "../origin.git";
@@ -27,18 +25,8 @@ impl StandIn {
         } else {
             (setting("PUBLISHED").join("samples/flow/linear-schema.graphql"), "/graphql")
         };
-        let mut child = world
-            .command(setting("NODE"))
-            .arg(format!("{REPOSITORY}/tests/tools/{kind}.mjs"))
-            .arg(argument)
-            .env("NODE_PACKAGES", setting("NODE_PACKAGES"))
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap();
-        let mut port = String::new();
-        BufReader::new(child.stdout.take().unwrap()).read_line(&mut port).unwrap();
-        let port: u16 = port.trim().parse().expect("the stand-in did not start");
-        let service = Self { kind, child, address: format!("http://127.0.0.1:{port}") };
+        let (child, address) = crate::model::stand_in(world, kind.as_str(), &[argument]);
+        let service = Self { kind, child, address };
         world.set_env("FLOW_TRACKER_URL", format!("{}{path}", service.address));
         world.set_env("FLOW_TRACKER_TOKEN", service.token("ada"));
         service
