@@ -105,7 +105,8 @@ fn every_route_is_walked_signed_out_as_an_agent_and_from_a_foreign_origin() {
             "/api/hooks/flow",
             "/api/auth/sign-up",
             "/api/auth/sign-in",
-            "/api/auth/sign-out"
+            "/api/auth/sign-out",
+            "/api/relay/webhooks/{id}"
         ]
     );
     let refusal = &world.json(&["activity", "--actor", "scout"])[0];
