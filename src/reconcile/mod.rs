@@ -1,11 +1,13 @@
 //! Joins the three reconcilers into one pass, and answers the questions that span them.
 
 pub mod compare;
+pub mod errands;
 pub mod history;
 pub mod inbox;
 mod launches;
 pub mod needs;
 mod pass;
+pub mod relay;
 pub mod status;
 pub mod validate;
 mod workspace;
