@@ -41,7 +41,11 @@ fn check(name: impl Into<String>, if_bad: Health, found: Result<String, String>)
     }
 }
 
-pub fn examine(workspace: &Workspace<'_>, daemon_runs: bool) -> Result<Vec<Check>> {
+/// Where a running daemon's console is, or what is wrong with it.
+pub type Console = Result<String, String>;
+
+pub fn examine(workspace: &Workspace<'_>, console: Option<&Console>) -> Result<Vec<Check>> {
+    let daemon_runs = console.is_some();
     let ctx = workspace.ctx;
     let needed: BTreeSet<_> = workspace
         .tasks()?
@@ -98,16 +102,15 @@ pub fn examine(workspace: &Workspace<'_>, daemon_runs: bool) -> Result<Vec<Check
     let port = ctx.config().server.port;
     let taken = |error| {
         format!(
-            "{port} cannot be used ({error}); nothing needs it in this version, and `dorkos config set server.port` picks another"
+            "port {port} cannot be used ({error}), so it will take a free one; `dorkos config set server.port` picks another"
         )
     };
-    checks.push(check(
-        "port",
-        Health::Warning,
+    let if_started = || {
         std::net::TcpListener::bind(("127.0.0.1", port))
-            .map(|_| format!("{port} is free"))
-            .map_err(taken),
-    ));
+            .map(|_| format!("port {port} is free"))
+            .map_err(taken)
+    };
+    checks.push(check("console", Health::Warning, console.cloned().unwrap_or_else(if_started)));
     checks.push(check(
         "daemon",
         Health::Warning,

@@ -40,6 +40,13 @@ pub fn is_slug(name: &str) -> bool {
     !name.is_empty() && name == slug(name)
 }
 
+/// `new`, with the byte-order mark and the line endings that `old` was saved with.
+pub fn saved_like(old: &str, new: &str) -> String {
+    let mark = if old.starts_with('\u{feff}') { "\u{feff}" } else { "" };
+    let plain = new.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    format!("{mark}{}", if old.contains("\r\n") { plain.replace('\n', "\r\n") } else { plain })
+}
+
 /// A path as it stands in a URI.
 pub fn uri_path(path: &str) -> String {
     const ESCAPED: &percent_encoding::AsciiSet =

@@ -3,14 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, anyhow};
+use anyhow::{Context as _, Result};
 use jiff::Timestamp;
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
 use super::Found;
 use crate::context::Context;
-use crate::diagnostic::Missing;
+use crate::diagnostic::{Missing, refuse};
 use crate::policy::{Actor, Identity, Operation, audit, trust};
 use crate::runtime::event::Event;
 use crate::runtime::transcript;
@@ -84,7 +84,7 @@ pub struct Listed {
 impl Listed {
     pub fn require_persons(&self) -> Result<()> {
         if self.purpose.is_some() {
-            crate::diagnostic::refuse!(
+            refuse!(
                 "this is the agent's conversation for {}, which only messages there go on with",
                 self.record.title
             );
@@ -179,6 +179,42 @@ pub(super) fn for_purpose(
     store.row(sql, values, |row| row.get(0))?.context("the chat was not saved")
 }
 
+/// Whoever holds a chat holds this.
+pub(super) fn lock(ctx: &Context, id: i64) -> Result<std::fs::File> {
+    let lock = std::fs::File::open(ctx.home.private_folder(records(ctx, id))?)?;
+    if lock.try_lock().is_err() {
+        refuse!(
+            "chat {id} is open in a terminal, or at work in the console; end or stop it there first"
+        );
+    }
+    Ok(lock)
+}
+
+/// With the chat's lock. Only a holder that was killed leaves its token behind.
+fn clear_up_after_kill(ctx: &Context, store: &Store, id: i64) -> Result<()> {
+    let left_over: Option<Option<String>> =
+        store.row("SELECT token FROM chats WHERE id = ?", [id], |row| row.get(0))?;
+    let Some(token) = left_over.flatten() else { return Ok(()) };
+    process::end_marked(&token);
+    Identity::retire(store, &token)?;
+    transcript::close_turn(
+        &records(ctx, id),
+        "dorkos was killed during this turn, so the agent may have done more than is shown",
+    )?;
+    store.change("UPDATE chats SET is_warm = 0, token = NULL WHERE id = ?", [id]).map(drop)
+}
+
+/// Ends what the chats whose holder died left running, and says so in their transcripts.
+pub fn end_orphaned(ctx: &Context, store: &Store) -> Result<()> {
+    for id in store.rows("SELECT id FROM chats WHERE token IS NOT NULL", [], |row| row.get(0))? {
+        if let Ok(lock) = lock(ctx, id) {
+            clear_up_after_kill(ctx, store, id)?;
+            lock.unlock()?;
+        }
+    }
+    Ok(())
+}
+
 pub struct Chat<'a> {
     ctx: &'a Context,
     store: &'a Store,
@@ -187,10 +223,9 @@ pub struct Chat<'a> {
     folder: PathBuf,
     token: String,
     surroundings: Option<Surroundings>,
-
     /// The running agent, and since when it has had nothing to do.
     warm: Option<(Session, Timestamp)>,
-    _lock: std::fs::File,
+    lock: std::fs::File,
 }
 
 impl<'a> Chat<'a> {
@@ -237,15 +272,8 @@ impl<'a> Chat<'a> {
         surroundings: Option<Surroundings>,
     ) -> Result<Self> {
         let Listed { id, folder, record, .. } = chat;
-        let lock = std::fs::File::open(ctx.home.private_folder(records(ctx, id))?)?;
-        lock.try_lock()
-            .map_err(|_| anyhow!("chat {id} is open in another terminal, or in the console"))?;
-        let left_over: Option<Option<String>> =
-            store.row("SELECT token FROM chats WHERE id = ?", [id], |row| row.get(0))?;
-        if let Some(token) = left_over.flatten() {
-            process::end_marked(&token);
-            Identity::retire(store, &token)?;
-        }
+        let lock = lock(ctx, id)?;
+        clear_up_after_kill(ctx, store, id)?;
         let opened = format!(
             "opened in {} on {}, at trust `{}`",
             folder.display(),
@@ -259,7 +287,7 @@ impl<'a> Chat<'a> {
         let token = ulid::Ulid::generate().to_string();
         let values = params![token, serde_json::to_string(&record)?, id];
         store.change("UPDATE chats SET token = ?, record = ?, is_warm = 0 WHERE id = ?", values)?;
-        Ok(Self { ctx, store, id, record, folder, token, surroundings, warm: None, _lock: lock })
+        Ok(Self { ctx, store, id, record, folder, token, surroundings, warm: None, lock })
     }
 
     /// Sends one message. The agent's files are read afresh, so an edit reaches this very turn.
@@ -372,5 +400,7 @@ impl Drop for Chat<'_> {
         let _ = Identity::retire(self.store, &self.token);
         let _ =
             self.store.change("UPDATE chats SET is_warm = 0, token = NULL WHERE id = ?", [self.id]);
+        // Closing would not do while another thread's child, which is just starting, shares it.
+        let _ = self.lock.unlock();
     }
 }

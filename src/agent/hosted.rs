@@ -17,7 +17,7 @@ use crate::policy::standing::{self, Deed};
 use crate::policy::trust::Pick;
 use crate::policy::{Actor, Operation, audit};
 use crate::runtime::event::{Action, Event};
-use crate::runtime::{Details, Ending, Engine, Host, Question};
+use crate::runtime::{Details, Ending, Engine, Host, Question, transcript};
 use crate::spec::words;
 use crate::store::Store;
 
@@ -198,6 +198,8 @@ impl Chats {
             refuse!("the agent is still at work; wait for it, or stop it");
         }
         if !held.has_thread {
+            // Said now, while the sender still has their text.
+            chat::lock(&message.ctx, id)?.unlock()?;
             let chats = Arc::clone(self);
             std::thread::Builder::new().spawn(move || chats.serve(id))?;
         }
@@ -271,6 +273,13 @@ impl Chats {
         Chat::resume(ctx, store, actor, listed, Some(stop)).map(drop)
     }
 
+    /// Lets a warm agent go so that a terminal can have its chat, unless it is at work.
+    pub fn hand_over(&self, id: i64) {
+        if !self.moment(id).is_busy {
+            self.let_go(id);
+        }
+    }
+
     fn let_go(&self, id: i64) {
         self.change(id, |held| (held.must_stop, held.must_let_go) = (true, true));
         self.wait_until(id, Duration::from_secs(20), |held| !held.has_thread);
@@ -328,6 +337,15 @@ impl Chats {
         };
         loop {
             let ending = chat.send(&text, &mut Turn { chats: self, ctx: &ctx, id })?;
+            if let Ending::Stopped(()) = ending {
+                let is_closed = self.lock().is_closed;
+                let why = if is_closed {
+                    "dorkos was stopped during this turn"
+                } else {
+                    "this turn was stopped"
+                };
+                transcript::close_turn(&chat::records(&ctx, id), why)?;
+            }
             let last_words = || {
                 chat.record
                     .last_turn

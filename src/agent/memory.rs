@@ -9,7 +9,7 @@ use crate::diagnostic::{Stale, refuse};
 use crate::source::files::{self, Mode};
 use crate::source::layout;
 use crate::spec::agent::MAX_MEMORY_CHARS;
-use crate::text::{Digest, one_line};
+use crate::text::{Digest, one_line, saved_like};
 
 /// Adds one line, which says where and when it was noted.
 pub fn add(ctx: &Context, folder: &Path, note: &str, place: &str) -> Result<()> {
@@ -57,5 +57,6 @@ fn change(folder: &Path, change: impl FnOnce(&str) -> Result<String>) -> Result<
     if !files::resolve(&path).starts_with(folder.join(".dork")) {
         refuse!("{} leads out of the agent's .dork folder", path.display());
     }
-    files::update_text(&path, Mode::Shared, |notes| change(notes.unwrap_or_default())).map(drop)
+    let changed = |notes: &str| Ok(saved_like(notes, &change(notes)?));
+    files::update_text(&path, Mode::Shared, |notes| changed(notes.unwrap_or_default())).map(drop)
 }

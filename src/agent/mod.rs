@@ -174,9 +174,10 @@ pub fn create(
     folder: Option<&Path>,
     changes: &Changes,
 ) -> Result<PathBuf> {
-    if !text::is_slug(name) {
+    if !text::is_slug(name) || name.len() > 64 {
         refuse!(
-            "`{name}` cannot be an agent's name; use lower-case letters, digits and single hyphens"
+            "`{}` cannot be an agent's name; use up to 64 lower-case letters, digits and single hyphens",
+            text::one_line(name, 70)
         );
     }
     let (folder, schema) = match folder {
@@ -334,7 +335,8 @@ fn save(actor: Actor, folder: &Path, agent_text: &str, changes: &Changes) -> Res
         );
     }
     prose_files.iter().try_for_each(|(name, text, _)| {
-        files::write(&folder.join(name), Mode::Shared, text).map(drop)
+        let like = |old: Option<&str>| Ok(text::saved_like(old.unwrap_or_default(), text));
+        files::update_text(&folder.join(name), Mode::Shared, like).map(drop)
     })?;
     files::write(&path, Mode::Shared, &file.text()).map(drop)
 }

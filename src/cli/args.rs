@@ -58,7 +58,7 @@ pub(super) struct DaemonFlags {
     /// The console's port
     #[arg(long, short, value_parser = clap::value_parser!(u16).range(1..))]
     port: Option<u16>,
-    /// Do not open the console  in a browser
+    /// Do not open the console in a browser
     #[arg(long)]
     no_open: bool,
     /// Make the console reachable through ngrok; needs login to be on

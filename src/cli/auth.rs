@@ -73,6 +73,7 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
             login::switch(ctx, actor, true)?
         }
         Command::Enable { email } => {
+            login::require_no_owner(store)?;
             let email = match email {
                 Some(email) => email,
                 None if session.can_ask(out) => {

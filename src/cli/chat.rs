@@ -11,6 +11,7 @@ use clap::Args;
 use super::output::{self, BAD, DIM, Output, WAITING, plain};
 use super::{Exit, Session, agent, transcript::Transcript};
 use crate::agent::chat::{self, Chat};
+use crate::daemon::control::Request;
 use crate::runtime::event::Event;
 use crate::runtime::{Details, Ending, Host, Question};
 use crate::spec::agent::{Effort, RuntimeId};
@@ -114,13 +115,9 @@ pub(super) fn run(session: &Session, out: &mut Output, args: ChatArgs) -> Result
     let mut chat = match args.resume {
         Some(id) => {
             let wanted = earlier.into_iter().find(|chat| id.is_none_or(|id| id == chat.id));
-            Chat::resume(
-                ctx,
-                store,
-                session.actor,
-                wanted.context("there is no such chat; see `dorkos chat --list`")?,
-                args.trust.map(Into::into),
-            )?
+            let wanted = wanted.context("there is no such chat; see `dorkos chat --list`")?;
+            session.tell_daemon(Request::HandOver(wanted.id))?;
+            Chat::resume(ctx, store, session.actor, wanted, args.trust.map(Into::into))?
         }
         None => {
             let choice = EngineChoice {

@@ -74,7 +74,11 @@ pub(super) fn service(
 }
 
 pub(super) fn doctor(session: &Session, out: &mut Output) -> Result<Exit> {
-    let checks = doctor::examine(&session.workspace(out)?, session.daemon().is_some())?;
+    let console = session
+        .daemon()
+        .map(|daemon| daemon.console.clone())
+        .map(|at| at.fault.map_or(Ok(at.url.unwrap_or_default()), Err));
+    let checks = doctor::examine(&session.workspace(out)?, console.as_ref())?;
     let style = |health| [GOOD, WAITING, BAD][health as usize];
     out.answer(&checks, |out| {
         out.table(

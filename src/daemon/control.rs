@@ -23,7 +23,7 @@ use crate::source::Scope;
 
 const SOCKET: &str = "daemon.sock";
 
-/// No request carries authority: each only asks the daemon to look at the files or the database again.
+/// No request carries authority: each only asks the daemon to look again, or to let an idle agent go.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub enum Request {
     Info,
@@ -33,6 +33,8 @@ pub enum Request {
     Decided,
     /// A run was queued.
     Queued,
+    /// A terminal wants this chat.
+    HandOver(i64),
 }
 
 pub type Reply = Result<Report, String>;

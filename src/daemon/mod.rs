@@ -233,6 +233,14 @@ impl Daemon {
                         paths.iter().for_each(|path| self.scopes.note_change(path))
                     }
                     Event::EventsLost => self.next_full_pass = Instant::now(),
+                    // An agent takes a moment to end, and no pass waits for that.
+                    Event::Asked(Request::HandOver(id), reply) => {
+                        let chats = Arc::clone(&self.chats);
+                        std::thread::spawn(move || {
+                            chats.hand_over(id);
+                            reply.send(Ok(Default::default()))
+                        });
+                    }
                     Event::Asked(request, reply) => drop(reply.send(self.answer(request))),
                     // How it ended may have paused its task, or ended a pause.
                     Event::RunEnded(run) => self
@@ -300,6 +308,7 @@ impl Daemon {
         self.reload_settings();
         let report = self.scopes.reconcile_all(&self.ctx, &self.store);
         if let Err(error) = schedule::end_orphaned_runs(&self.ctx, &self.store)
+            .and_then(|()| crate::agent::chat::end_orphaned(&self.ctx, &self.store))
             .and_then(|()| runs::prune(&self.ctx, &self.store))
             .and_then(|()| crate::relay::prune(&self.ctx, &self.store))
             .and_then(|()| crate::agent::errands::prune(&self.ctx, &self.store))
@@ -381,7 +390,7 @@ impl Daemon {
                 .scopes
                 .judge_again(&self.ctx, &self.store)
                 .map_err(|error| format!("{error:#}")),
-            Request::Queued | Request::Info => Ok(Default::default()),
+            Request::Queued | Request::Info | Request::HandOver(_) => Ok(Default::default()),
         };
         // Before the reply, so that the next request meets the new settings.
         self.moves += 1;

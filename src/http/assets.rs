@@ -12,11 +12,16 @@ macro_rules! assets {
 }
 
 // The service worker has to lie at the top to cover every page, so they all do.
-static ASSETS: [(&str, &[u8]); 13] = assets![
+static ASSETS: &[(&str, &[u8])] = &assets![
     "console.css",
     "console.js",
     "dom.js",
     "forms.js",
+    "api.js",
+    "attach.js",
+    "drafts.js",
+    "faults.js",
+    "stream.js",
     "live.js",
     "bell.js",
     "palette.js",

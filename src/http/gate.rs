@@ -1,4 +1,4 @@
-//! Says who is behind a request, or turns it away. `docs/console.md` has the rules.
+//! Says who is behind a request, or turns it away. `docs/remote.md` has the rules.
 
 use std::net::IpAddr;
 

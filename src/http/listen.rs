@@ -137,7 +137,7 @@ impl Listeners {
         self.port = Some((wanted.port, port));
         addresses.url = Some(format!("http://localhost:{port}"));
         addresses.fault = addresses.fault.take().or((port != wanted.port)
-            .then(|| format!("port {} is taken, so it is on {port}", wanted.port)));
+            .then(|| format!("port {} is taken or not allowed, so it is on {port}", wanted.port)));
         // `localhost` may be tried here first, and a machine without IPv6 has no such address.
         let _ = self.serve((Ipv6Addr::LOCALHOST, port).into(), false).await;
         if let Some(network) = wanted.network {

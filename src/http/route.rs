@@ -14,7 +14,7 @@ use axum::{Json, Router};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
 use super::gate::Knock;
 use super::peer::Peer;
@@ -125,14 +125,24 @@ impl Call {
     }
 
     /// The query of a GET, and the JSON body of anything else.
-    pub(super) fn input<T: DeserializeOwned>(&self) -> Result<T> {
+    pub(super) fn input<T: DeserializeOwned + JsonSchema>(&self) -> Result<T> {
         if self.knock.method.is_safe() {
             return self.query();
         }
+        let bad = |why: String| Rejection(StatusCode::BAD_REQUEST, why);
         let body = if self.body.is_empty() { b"{}" } else { &*self.body };
-        Ok(Json::from_bytes(body)
-            .map_err(|error| Rejection(StatusCode::BAD_REQUEST, error.body_text()))?
-            .0)
+        let fields: Map<String, Value> = serde_json::from_slice(body)
+            .map_err(|error| bad(format!("the body is no JSON object: {error}")))?;
+        // A misspelt field would be taken for one left out, which can mean "reset" or "overwrite".
+        let schema = T::json_schema(&mut SchemaGenerator::default());
+        let is_known = |name: &str| {
+            schema.get("additionalProperties").is_some_and(Value::is_object)
+                || schema.get("properties").is_some_and(|known| known.get(name).is_some())
+        };
+        if let Some(unknown) = fields.keys().find(|name| !is_known(name)) {
+            return Err(bad(format!("there is no field `{unknown}`")).into());
+        }
+        Ok(Json::from_bytes(body).map_err(|error| bad(error.body_text()))?.0)
     }
 }
 

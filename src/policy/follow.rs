@@ -386,7 +386,7 @@ pub fn commit_advice(ctx: &Context, scope: &Scope) -> Option<String> {
 pub fn require_editable(ctx: &Context, scope: &Scope, what: &str) -> Result<()> {
     match ctx.settings.project(scope).and_then(|entry| entry.url.as_ref().zip(entry.followed())) {
         Some((url, followed)) => refuse!(
-            "{} follows `{followed}` at {url}; in a clone of your own, commit {what}",
+            "the project {} follows `{followed}` at {url}; in a clone of your own, commit {what}",
             scope.name()
         ),
         None => Ok(()),

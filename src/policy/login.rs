@@ -78,6 +78,15 @@ fn is_password(password: &str, hash: &str) -> bool {
         .is_ok_and(|hash| Argon2::default().verify_password(password.as_bytes(), &hash).is_ok())
 }
 
+const CLOSED: &str = "there is an owner already, so sign-up is closed";
+
+pub fn require_no_owner(store: &Store) -> Result<()> {
+    if owner(store)?.is_some() {
+        refuse!("{CLOSED}");
+    }
+    Ok(())
+}
+
 /// Makes the first and only account, and turns login on.
 pub fn sign_up(
     ctx: &Context,
@@ -86,12 +95,9 @@ pub fn sign_up(
     email: &str,
     password: &str,
 ) -> Result<()> {
-    const CLOSED: &str = "there is an owner already, so sign-up is closed";
     actor.require(Operation::ChangeLogin)?;
     let email = email.trim().to_lowercase();
-    if owner(store)?.is_some() {
-        refuse!("{CLOSED}");
-    }
+    require_no_owner(store)?;
     let is_address =
         email.split_once('@').is_some_and(|(name, host)| !name.is_empty() && !host.is_empty());
     if !is_address || email.len() > 254 || email.contains(char::is_whitespace) {

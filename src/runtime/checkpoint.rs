@@ -38,6 +38,8 @@ pub(super) struct Checkpoint {
     pub hook: String,
     /// What the person has just said yes to, which the CLI may ask about once more.
     allowed: Option<Action>,
+    /// Whether the last question was ended by a stop, which is nobody's refusal.
+    pub is_cut_short: bool,
 }
 
 fn shell_command<'a>(words: impl IntoIterator<Item = &'a str>) -> Result<String> {
@@ -88,6 +90,7 @@ impl Checkpoint {
             folder,
             hook,
             allowed: None,
+            is_cut_short: false,
         })
     }
 
@@ -150,7 +153,9 @@ impl Checkpoint {
             return Ok(true);
         }
         let is_allowed = self.attended && host.allows(&Question { action, why, deed });
-        if self.attended {
+        self.is_cut_short =
+            self.attended && !is_allowed && host.should_stop(&Default::default()).is_some();
+        if self.attended && !self.is_cut_short {
             self.audit(
                 if is_allowed { Kind::Approval } else { Kind::Denial },
                 action,

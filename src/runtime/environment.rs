@@ -117,7 +117,7 @@ pub fn for_agent<'a>(
             COMMON.iter().chain(switches(engine.runtime)).any(matches)
         };
         (is_chosen || named.iter().any(|listed| listed == name))
-            && name != crate::spec::flow::TOKEN_VARIABLE
+            && !crate::spec::flow::SECRET_VARIABLES.contains(&name)
             && !engine.withheld.iter().any(|withheld| withheld == name)
     };
     let mut env: Environment = ctx.env().iter().filter(|(name, _)| is_passed(name)).collect();

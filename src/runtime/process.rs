@@ -27,10 +27,20 @@ pub enum Read {
 /// Dropping it ends the whole tree.
 pub struct Process {
     child: Child,
+    lifeline: Child,
     token: String,
     lines: Receiver<Vec<u8>>,
     input: Option<Sender<String>>,
     ended: bool,
+}
+
+/// A shell in the child's group that ends the group once its input closes, which is when we die.
+/// So an agent does not go on unwatched after a `kill -9`.
+fn lifeline(child: &Child) -> Result<Child> {
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", "read _; kill 0"]).env_clear().current_dir("/");
+    shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+    shell.process_group(child.id().try_into()?).spawn().context("cannot start /bin/sh")
 }
 
 impl Process {
@@ -52,7 +62,15 @@ impl Process {
                 .map_while(Result::ok)
                 .try_for_each(|line| sender.send(line))
         });
-        Ok(Self { child, token: token.to_owned(), lines, input: Some(input), ended: false })
+        let lifeline = lifeline(&child).inspect_err(|_| drop(child.kill()))?;
+        Ok(Self {
+            child,
+            lifeline,
+            token: token.to_owned(),
+            lines,
+            input: Some(input),
+            ended: false,
+        })
     }
 
     pub fn send(&self, text: String) {
@@ -109,6 +127,7 @@ impl Process {
         if !std::mem::replace(&mut self.ended, true) {
             end_marked(&self.token);
             let _ = self.child.kill();
+            let _ = self.lifeline.kill().and_then(|()| self.lifeline.wait());
         }
         self.child.wait().map_or_else(|error| error.to_string(), |status| status.to_string())
     }

@@ -255,6 +255,12 @@ impl Session {
                 exchange.lines.push(if is_allowed { yes } else { no });
                 exchange.events.extend((!is_allowed).then_some(Event::Refused(action)));
             }
+            if self.checkpoint.is_cut_short {
+                exchange.lines.clear();
+                exchange
+                    .events
+                    .retain(|event| !matches!(event, Event::Refused(_) | Event::Guarded { .. }));
+            }
             exchange.lines.drain(..).for_each(|line| self.process.send(format!("{line}\n")));
             if let Some(input) = exchange.whole_input.take() {
                 self.process.send(input);

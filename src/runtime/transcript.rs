@@ -6,10 +6,12 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::event::Event;
+use super::event::{Event, Failure};
 use crate::source::files;
 
 const FILE: &str = "events.jsonl";
+/// More bytes than the line that ends a turn can have.
+const TAIL: u64 = 8192;
 
 pub struct Writer(File);
 
@@ -21,6 +23,18 @@ impl Writer {
     pub fn add(&mut self, event: &Event) -> Result<()> {
         Ok(self.0.write_all(format!("{}\n", serde_json::json!(event)).as_bytes())?)
     }
+}
+
+/// Says why the last turn ended, unless the transcript says so already.
+pub fn close_turn(folder: &Path, why: &str) -> Result<()> {
+    let (events, _) = read_from(folder, length(folder).saturating_sub(TAIL))?;
+    if length(folder) == 0 || matches!(events.last(), Some(Event::Finished { .. })) {
+        return Ok(());
+    }
+    let mut writer = Writer::open(folder)?;
+    // A kill may have left half a line.
+    writer.0.write_all(b"\n")?;
+    writer.add(&Event::Finished { failure: Some(Failure::new(None, why)) })
 }
 
 /// How many bytes there are so far.

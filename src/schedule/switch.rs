@@ -23,7 +23,7 @@ pub fn switch(
     actor.require(if is_on { Operation::ResumeTask } else { Operation::StopTask })?;
     if task.tree.snapshot().is_some() {
         refuse!(
-            "{} follows a ref, so commit `enabled: {is_on}` in {}; a pause holds the task on this machine meanwhile",
+            "the project {} follows a ref, so commit `enabled: {is_on}` in {}; a pause holds the task on this machine meanwhile",
             task.scope.name(),
             task.file
         );

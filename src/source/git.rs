@@ -248,7 +248,9 @@ pub fn command(
     command.args(args).current_dir(folder).stdin(Stdio::null());
     command.env_clear().envs(env.iter().filter(|(name, _)| !REDIRECTS.contains(name)));
     // A hook may run what an agent wrote.
-    command.env_remove(crate::spec::flow::TOKEN_VARIABLE);
+    for secret in crate::spec::flow::SECRET_VARIABLES {
+        command.env_remove(secret);
+    }
     command.env("GIT_TERMINAL_PROMPT", "0").env("GIT_OPTIONAL_LOCKS", "0");
     // ssh would ask at the terminal for a passphrase, or about a new host.
     command

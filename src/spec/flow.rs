@@ -29,6 +29,8 @@ const UNUSED: &[&str] = &[
 /// Gives the tracker's token. No agent is ever handed it.
 pub const TOKEN_VARIABLE: &str = "FLOW_TRACKER_TOKEN";
 pub const WEBHOOK_VARIABLE: &str = "FLOW_WEBHOOK_SECRET";
+/// No agent, and nothing that could run what one wrote, is given these.
+pub const SECRET_VARIABLES: [&str; 2] = [TOKEN_VARIABLE, WEBHOOK_VARIABLE];
 
 impl FlowConfig {
     /// Whether a webhook wakes the loops.

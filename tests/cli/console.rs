@@ -147,6 +147,15 @@ fn what_a_route_may_do_for_one_caller_it_refuses_another() {
 }
 
 #[test]
+fn doctor_does_not_take_the_consoles_own_port_for_a_fault() {
+    let mut world = project();
+    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    world.set_env("DORKOS_PORT", port.to_string());
+    let daemon = world.daemon(&[]);
+    world.run(&["doctor"]).says(&daemon.url());
+}
+
+#[test]
 fn a_port_that_is_taken_does_not_stop_the_daemon() {
     let (world, taken) = (project(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
     let daemon = world.daemon(&["--port", &taken.local_addr().unwrap().port().to_string()]);

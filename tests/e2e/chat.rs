@@ -31,13 +31,13 @@ on_every_runtime!(
     ctrl_c_ends_what_a_chat_started
 );
 
-struct Chat {
+pub struct Chat {
     child: Child,
     screen: PathBuf,
 }
 
 impl Chat {
-    fn open(world: &World, args: &[&str]) -> Self {
+    pub fn open(world: &World, args: &[&str]) -> Self {
         let screen = world.root.join("screen.txt");
         let file = File::create(&screen).unwrap();
         let mut command = world.dorkos(&[&["chat"], args].concat());
@@ -51,7 +51,7 @@ impl Chat {
 
     /// Types a line and waits for what should follow.
     #[track_caller]
-    fn say(&mut self, line: &str, answer: &str) {
+    pub fn say(&mut self, line: &str, answer: &str) {
         writeln!(self.child.stdin.as_ref().unwrap(), "{line}").unwrap();
         wait_for(answer, 60, || self.screen().contains(answer).then_some(()));
     }

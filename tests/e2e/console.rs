@@ -54,6 +54,20 @@ fn a_task_is_approved_run_watched_stopped_and_switched_off() {
 }
 
 #[test]
+fn a_double_click_approves_one_task_and_nine_tabs_stay_live() {
+    let (world, _model) = project_on(ClaudeCode, json!([]));
+    world.write(
+        world.home("config.json"),
+        r#"{"notifications": {"browserPermissionPrimerDismissed": true}}"#,
+    );
+    for name in ["one", "two", "six"] {
+        world.skill(name, "cron: \"0 3 1 1 *\"");
+    }
+    tell(&world, "doubleClickAmongManyTabs");
+    assert_eq!(world.json(&["inbox"]).as_array().unwrap().len(), 2);
+}
+
+#[test]
 fn sliders_and_texts_reach_the_agents_files_and_overwrite_nothing() {
     tell(&project(json!([])).0, "shapeAnAgent");
 }

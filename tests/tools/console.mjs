@@ -37,7 +37,7 @@ async function until(what, holds) {
 /** A person reads a card before they answer it. */
 async function answer(name) {
   await button(name).first().waitFor();
-  await page.waitForTimeout(500);
+  await page.waitForTimeout(900);
   await button(name).first().click();
 }
 
@@ -75,6 +75,24 @@ const stories = {
     assert.match(read(".agents/skills/nightly/SKILL.md"), /^enabled: false$/m);
   },
 
+  async doubleClickAmongManyTabs() {
+    const tabs = [];
+    for (let count = 0; count < 8; count++) await tabs[tabs.push(await context.newPage()) - 1].goto("/");
+    await page.goto("/");
+    const { x, y } = await button("Approve").first().boundingBox();
+    // The second click comes as soon as the next card has slid under the pointer.
+    await page.evaluate(([x, y]) => {
+      document.addEventListener("refreshed", () => {
+        if (document.querySelectorAll("article").length === 2) window.second ??= document.elementFromPoint(x, y).closest("button");
+        window.isClicked ||= window.second && (window.second.click(), true);
+      });
+    }, [x + 9, y + 9]);
+    await page.mouse.click(x + 9, y + 9);
+    await sees("That has only just come here");
+    assert.equal(await page.evaluate(() => document.activeElement.id), "main");
+    for (const tab of tabs) await until("every tab follows", async () => (await tab.locator("article").count()) === 2);
+  },
+
   async shapeAnAgent() {
     await page.goto("/agents");
     await link("tester").click();
@@ -103,6 +121,19 @@ const stories = {
     assert.deepEqual([read(".dork/NOPE.md"), await boundaries.inputValue()], ["Theirs.\n", "Mine."]);
     await button("Drop my edit, and load theirs").click();
     await until("theirs is shown", async () => (await boundaries.inputValue()).startsWith("Theirs."));
+
+    await boundaries.fill("Mine again.");
+    fs.writeFileSync(".dork/NOPE.md", "\uFEFFTheirs\r\nagain.\r\n");
+    await page.locator("#boundaries").getByRole("button", { name: "Save" }).click();
+    await page.getByRole("alert").getByText("Theirs again.").waitFor();
+    await button("Save mine over it").click();
+    await until("mine is saved as theirs was", () => read(".dork/NOPE.md") === "\uFEFFMine again.\r\n");
+
+    await instructions.fill("Half a thought");
+    edit(".dork/agent.json", "{", "{{");
+    await sees("Mend the file");
+    edit(".dork/agent.json", "{{", "{");
+    await until("the draft is back", async () => (await instructions.inputValue()) === "Half a thought");
   },
 
   async followAnEdit() {
@@ -145,7 +176,11 @@ const stories = {
     await page.goto("/chat");
     await link("tester").click();
     await sees("Account: ANTHROPIC_API_KEY");
-    await page.locator("[type=file]").setInputFiles({ name: "my notes.txt", mimeType: "text/plain", buffer: Buffer.from("NOTES") });
+    const attach = (name, content) => page.locator("[type=file]").setInputFiles({ name, mimeType: "text/plain", buffer: Buffer.from(content) });
+    await attach("huge.txt", "x".repeat(11 << 20));
+    await sees("huge.txt is larger than 10 MiB");
+    for (const name of ["first.txt", "wrong.txt", "my notes.txt"]) await attach(name, "NOTES");
+    await button("Remove wrong.txt").click();
     await say("Make a file");
     await sees("Bash: touch made");
     assert(!fs.existsSync("made"));
@@ -153,6 +188,7 @@ const stories = {
     await sees("I made it.");
     assert(fs.existsSync("made"));
     assert.equal(read((await page.locator(".said").innerText()).split("\n").at(-1)), "NOTES");
+    assert.deepEqual((await page.locator(".said").innerText()).match(/\w+\.txt/g), ["first.txt", "my_notes.txt"]);
 
     // A question follows the person to Needs you, and an answer there is the chat's too.
     await say("And another");
@@ -195,7 +231,9 @@ const stories = {
 
     // Another tab that is open loses its live view as well.
     const other = await context.newPage();
-    await other.goto("/activity");
+    await other.goto("/agents");
+    await other.getByRole("link", { name: "tester" }).click();
+    await other.getByRole("textbox", { name: "Instructions" }).fill("Half a thought");
     await page.bringToFront();
     await button("Sign out").click();
     await button("Sign in").waitFor();
@@ -208,6 +246,8 @@ const stories = {
     await sees("the password is wrong");
     await enter("a long password");
     await page.getByRole("heading", { name: "Tasks", exact: true }).waitFor();
+    await other.reload();
+    await until("the draft is back", async () => (await other.getByRole("textbox", { name: "Instructions" }).inputValue()) === "Half a thought");
   },
 
   async sounds() {

@@ -129,10 +129,17 @@ pub(super) fn row(call: &Call, found: &Found) -> AgentRow {
 }
 
 pub(in crate::http) fn list(call: &Call) -> Result<Vec<AgentRow>> {
-    Ok(agent::folders(&call.ctx, &super::scopes(call)?)
-        .iter()
-        .map(|folder| row(call, &Found::on_disk(&call.ctx, folder)))
-        .collect())
+    let folders = agent::folders(&call.ctx, &super::scopes(call)?);
+    let mut rows: Vec<_> =
+        folders.iter().map(|folder| row(call, &Found::on_disk(&call.ctx, folder))).collect();
+    let names: Vec<_> = rows.iter().map(|row| row.display_name.clone()).collect();
+    for row in &mut rows {
+        if names.iter().filter(|name| **name == row.display_name).nth(1).is_some() {
+            row.display_name +=
+                &format!(" ({})", super::end_of_path(&row.path, &folders).display());
+        }
+    }
+    Ok(rows)
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -276,8 +283,9 @@ fn set_boundaries(call: &Call, Text { text, version }: Text) -> Result<Done> {
 }
 
 fn set_memory(call: &Call, Text { text, version }: Text) -> Result<Done> {
-    memory::replace(&found(call)?.folder, &text, version.as_ref())?;
-    Ok(Done { note: None, version: Some(Digest::of(text)) })
+    let found = found(call)?;
+    memory::replace(&found.folder, &text, version.as_ref())?;
+    Ok(Done { note: None, version: Some(Digest::of(text_of(&found, layout::MEMORY)?)) })
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -106,11 +106,12 @@ pub(in crate::http) struct FlowProject {
 }
 
 pub(in crate::http) fn projects(call: &Call) -> Result<Vec<FlowProject>> {
-    call.daemon.look(|live| {
+    let roots = call.daemon.info().projects;
+    call.daemon.look(move |live| {
         Ok(drains(live)
             .map(|(view, ..)| FlowProject {
                 id: id_of(view.scope().root()),
-                name: view.scope().name().into(),
+                name: super::label_of(view.scope(), &roots),
             })
             .collect())
     })

@@ -49,7 +49,7 @@ pub(in crate::http) struct Card {
 #[serde(tag = "kind", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub(in crate::http) enum About {
     Approval { entry: Entry, asks_for_full: bool, could_stand: bool },
-    Question { chat: i64, question: Asked },
+    Question { chat: i64, folder: std::path::PathBuf, question: Asked },
     Stopped { chat: i64, fault: String },
     Gate { project: String, item: Box<Item> },
     Held { task: i64, reason: String, is_failing: bool },
@@ -73,7 +73,11 @@ fn card(call: &Call, need: &Need) -> Result<Card> {
                 About::Held { task: id.0, reason: format!("{error:#}"), is_failing: false }
             }
         },
-        Need::Question { chat, asked, .. } => About::Question { chat, question: asked },
+        Need::Question { chat, asked, .. } => About::Question {
+            chat,
+            folder: crate::agent::chat::get(&call.store, chat)?.folder,
+            question: asked,
+        },
         Need::Stopped { chat, fault, .. } => About::Stopped { chat, fault },
         Need::Gate(project, item) => About::Gate { project: id_of(project.root()), item },
         Need::Held(id, task) => About::Held {

@@ -12,7 +12,7 @@ pub(super) mod settings;
 pub(super) mod status;
 pub(super) mod tasks;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use schemars::JsonSchema;
@@ -58,6 +58,23 @@ pub(super) fn routes() -> Vec<Route> {
 /// What a project or an agent goes by in a URL. Names need not be unique, and folders are.
 pub(super) fn id_of(folder: &Path) -> String {
     Digest::of(folder.as_os_str().as_encoded_bytes()).short().into()
+}
+
+/// As much of the end of `folder` as tells it from the others.
+pub(super) fn end_of_path(folder: &Path, all: &[PathBuf]) -> PathBuf {
+    let names: Vec<_> = folder.iter().collect();
+    let mut ends = (0..names.len()).rev().map(|from| PathBuf::from_iter(&names[from..]));
+    ends.find(|end| !all.iter().any(|other| other != folder && other.ends_with(end)))
+        .unwrap_or(folder.into())
+}
+
+/// What a project is shown as, among these.
+fn label_of(scope: &Scope, projects: &[PathBuf]) -> String {
+    if scope.is_project() {
+        end_of_path(scope.root(), projects).display().to_string()
+    } else {
+        scope.name().into()
+    }
 }
 
 /// What was done, in words, where there is more to say than that it was.

@@ -4,7 +4,7 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{agents, chats, id_of, tasks};
+use super::{agents, chats, id_of, label_of, tasks};
 use crate::http::route::Call;
 use crate::http::{Route, pages};
 use crate::policy::Operation;
@@ -43,23 +43,32 @@ fn search(call: &Call, Search { q }: Search) -> Result<Vec<Hit>> {
     };
     add("Page", pages::places().collect());
     if !wanted.is_empty() {
+        let roots = call.daemon.info().projects;
         let (_, tasks) = tasks::matching(call, tasks::TaskQuery { q, offset: 0 }, OF_EACH_KIND)?;
         add(
             "Task",
-            tasks.iter().map(|(id, task)| (task.full_name(), format!("/tasks/{}", id.0))).collect(),
+            tasks
+                .iter()
+                .map(|(id, task)| {
+                    (
+                        format!("{}/{}", label_of(&task.scope, &roots), task.name()),
+                        format!("/tasks/{}", id.0),
+                    )
+                })
+                .collect(),
         );
         add(
             "Agent",
             agents::list(call)?
                 .into_iter()
-                .map(|agent| (agent.name, format!("/agents/{}", agent.id)))
+                .map(|agent| (agent.display_name, format!("/agents/{}", agent.id)))
                 .collect(),
         );
         add(
             "Project",
             super::scopes(call)?
                 .iter()
-                .map(|scope| (scope.name().into(), format!("/status/{}", id_of(scope.root()))))
+                .map(|scope| (label_of(scope, &roots), format!("/status/{}", id_of(scope.root()))))
                 .collect(),
         );
         add(

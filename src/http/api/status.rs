@@ -62,10 +62,11 @@ pub(in crate::http) struct Project {
 }
 
 pub(in crate::http) fn overview(call: &Call) -> Result<Overview> {
-    let projects = call.daemon.look(|live| {
+    let roots = call.daemon.info().projects;
+    let projects = call.daemon.look(move |live| {
         let projects = live.scopes().map(|(view, tasks)| Project {
             id: id_of(view.scope().root()),
-            name: view.scope().name().into(),
+            name: super::label_of(view.scope(), &roots),
             is_home: !view.scope().is_project(),
             git: ProjectStatus::of(view, true),
             skills: view.desired.files().filter(|(_, file)| file.is_skill()).count(),

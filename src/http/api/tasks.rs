@@ -77,7 +77,7 @@ pub(in crate::http) struct TaskRow {
 pub(super) fn row(call: &Call, id: TaskId, task: &Task) -> Result<TaskRow> {
     Ok(TaskRow {
         id: id.0,
-        project: task.scope.name().into(),
+        project: super::label_of(&task.scope, &call.daemon.info().projects),
         listed: Listed::of(task, call.ctx.now()),
         enabled: task.spec.as_ref().map(|spec| spec.enabled),
         can_run: task.obstacle.is_none(),

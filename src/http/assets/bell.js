@@ -1,6 +1,6 @@
 // Sounds and notifications: a knock when something begins to wait for you, and a chime when nothing does any more.
 
-import { call } from "./forms.js";
+import { call } from "./api.js";
 
 /**
  * @typedef {object} Pulse

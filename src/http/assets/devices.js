@@ -1,8 +1,8 @@
 // Adds this browser to those that get pushes.
 
+import { call } from "./api.js";
 import { worker } from "./bell.js";
 import { toast } from "./dom.js";
-import { call } from "./forms.js";
 
 /** Edge's and Chrome's names hold Safari's, so the order matters. */
 function nameOfDevice() {

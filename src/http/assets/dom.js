@@ -13,6 +13,29 @@ export function find(selector, type, within = document) {
   return found;
 }
 
+/**
+ * @param {string} tag
+ * @param {object} properties
+ * @param {(Node | string)[]} children
+ */
+export function make(tag, properties, ...children) {
+  const element = Object.assign(document.createElement(tag), properties);
+  element.append(...children);
+  return element;
+}
+
+/**
+ * @param {string} label
+ * @param {() => void} onclick
+ */
+export const button = (label, onclick) => make("button", { type: "button", onclick }, label);
+
+/**
+ * @param {HTMLFormElement} form
+ * @returns {HTMLInputElement | null} The field that says which version of a file it edits.
+ */
+export const versionOf = (form) => form.querySelector("[name=version]");
+
 let toastTimer = 0;
 
 /** @param {string} text */
@@ -26,12 +49,6 @@ export function toast(text) {
 
 /** The forms with something typed and not saved, or on its way. They keep their fields, and so their version. */
 export const unsaved = new WeakSet();
-
-/**
- * When each element that a page did not load with came, for the buttons that must not be hit by chance.
- * @type {WeakMap<Node, number>}
- */
-export const arrived = new WeakMap();
 
 /** @param {Node} node */
 const idOf = (node) => (node instanceof Element ? node.getAttribute("id") : null);
@@ -90,8 +107,7 @@ function morphChildren(old, fresh) {
   for (const child of wanted) {
     const index = spare.findIndex((node) => node.nodeName === child.nodeName && idOf(node) === idOf(child));
     const kept = index < 0 ? child : spare.splice(index, 1)[0];
-    if (kept === child) arrived.set(child, performance.now());
-    else morph(kept, child);
+    if (kept !== child) morph(kept, child);
     if (kept === child || (previous && previous.compareDocumentPosition(kept) & Node.DOCUMENT_POSITION_PRECEDING)) {
       if (previous) previous.after(kept);
       else old.prepend(kept);

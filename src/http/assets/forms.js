@@ -3,50 +3,16 @@
 //   data-clears   and then empties it       data-goto     and then goes there, with {id} filled in
 //   data-saved    and then says this        data-reveals  and then shows the new key in that element
 //   data-once     Full autonomy can be confirmed for this once
-//   data-guarded  not in its first moment on the page, when a click was meant for something else
+//   data-guarded  not just after it came or moved, when a click was meant for something else
 
-import { arrived, find, toast, unsaved } from "./dom.js";
-import { refresh } from "./live.js";
+import { call, Refused } from "./api.js";
+import { setFiles, upload } from "./attach.js";
+import { find, toast, unsaved } from "./dom.js";
+import { dropDraft, keepDraft } from "./drafts.js";
+import { clearErrors, offerChoice, showError } from "./faults.js";
+import { hasJustMoved, isReloading, refresh } from "./live.js";
 
 /** @typedef {Record<string, unknown>} Fields */
-
-class Refused extends Error {
-  /**
-   * @param {string} message
-   * @param {number} status
-   */
-  constructor(message, status) {
-    super(message);
-    this.status = status;
-  }
-}
-
-/**
- * @param {string} line A method and a path.
- * @param {Fields | File} body
- * @returns {Promise<Record<string, string>>}
- */
-export async function call(line, body) {
-  const [method, path] = line.split(" ");
-  const isFile = body instanceof File;
-  const headers = { "content-type": isFile ? body.type || "application/octet-stream" : "application/json" };
-  const response = await fetch(path, { method, headers, body: isFile ? body : JSON.stringify(body) }).catch(() => {
-    throw new Error("the daemon does not answer");
-  });
-  const answer = await response.json().catch(() => ({ error: `the answer was HTTP ${response.status}` }));
-  if (!response.ok) throw new Refused(answer.error, response.status);
-  return answer;
-}
-
-/** @param {HTMLInputElement} input */
-async function upload(input) {
-  const files = [...(input.files ?? [])];
-  const { upload: path, most, largest } = input.dataset;
-  const tooLarge = files.find((file) => file.size > Number(largest));
-  if (files.length > Number(most)) throw new Error(`a message takes at most ${most} files (uploads.maxFiles)`);
-  if (tooLarge) throw new Error(`${tooLarge.name} is larger than ${largest} bytes (uploads.maxFileSize)`);
-  return Promise.all(files.map(async (file) => (await call(`POST ${path}?name=${encodeURIComponent(file.name)}`, file)).id));
-}
 
 /**
  * @param {HTMLFormElement} form
@@ -59,7 +25,7 @@ async function fieldsOf(form, submitter) {
     const isLeftOut = field.type === "submit" ? field !== submitter : field.type === "radio" && !field.checked;
     if (!field.name || isLeftOut) continue;
     if (field.type === "checkbox") fields[field.name] = field.checked;
-    else if (field.type === "file") fields[field.name] = await upload(field);
+    else if (field.type === "file") fields[field.name] = await upload(form, field.dataset.upload);
     else fields[field.name] = field.type === "range" || "json" in field.dataset ? JSON.parse(field.value) : field.value;
   }
   return fields;
@@ -103,30 +69,6 @@ async function withAutonomy(form, fields) {
 
 /**
  * @param {HTMLFormElement} form
- * @param {unknown} error
- */
-function showError(form, error) {
-  const line = Object.assign(document.createElement("p"), { className: "banner bad", role: "alert" });
-  const message = error instanceof Error ? error.message : String(error);
-  line.dataset.added = "";
-  line.textContent = `${message.replace(/^[a-z]+ /, (word) => word[0].toUpperCase() + word.slice(1)).replaceAll("`", "")}. `;
-  if (error instanceof Refused && error.status === 409 && unsaved.has(form)) {
-    const discard = Object.assign(document.createElement("button"), { type: "button", textContent: "Drop my edit, and load theirs" });
-    discard.addEventListener("click", () => {
-      unsaved.delete(form);
-      line.remove();
-      refresh(true);
-    });
-    line.append(discard);
-  }
-  homeOf(form).append(line);
-}
-
-/** @param {HTMLFormElement} form Where its errors are shown. */
-const homeOf = (form) => form.closest(".row, .card, section, main > .heading, dialog") ?? form;
-
-/**
- * @param {HTMLFormElement} form
  * @param {Record<string, string>} answer
  */
 function finish(form, answer) {
@@ -134,7 +76,7 @@ function finish(form, answer) {
   if (goto) return location.assign(goto.replace("{id}", answer.id));
   if ("clears" in form.dataset) {
     form.reset();
-    form.querySelector("output")?.replaceChildren();
+    setFiles(form, []);
   }
   if (reveals) {
     find(`#${reveals}`, HTMLElement).hidden = false;
@@ -156,7 +98,7 @@ async function send(form, submitter) {
   const progress = { isChanged: false };
   sending.set(form, progress);
   unsaved.add(form);
-  homeOf(form).querySelectorAll("[data-added]").forEach((old) => old.remove());
+  clearErrors(form);
   const holdsText = form.querySelector("textarea, [type=text], [type=number], [type=password]") !== null;
   let isSent = false;
   try {
@@ -176,28 +118,22 @@ async function send(form, submitter) {
       }
     }
   } catch (error) {
-    showError(form, error);
+    const line = showError(form, error);
+    if (holdsText && error instanceof Refused && error.status === 409) await offerChoice(form, line, () => refresh(true));
   }
   sending.delete(form);
   if (isSent && progress.isChanged && "auto" in form.dataset) return send(form, null);
   // What was typed stays until it is saved. A switch goes back to what is so.
-  if (!holdsText || (isSent && (!progress.isChanged || "clears" in form.dataset))) unsaved.delete(form);
+  if (!holdsText || (isSent && (!progress.isChanged || "clears" in form.dataset))) dropDraft(form);
+  else keepDraft(form);
   if (!(isSent && form.dataset.goto) && document.body.classList.contains("console")) refresh(true);
-}
-
-/** @param {Element | null} element */
-function isNew(element) {
-  for (; element; element = element.parentElement) {
-    if (performance.now() - (arrived.get(element) ?? -Infinity) < 400) return true;
-  }
-  return false;
 }
 
 document.addEventListener("submit", (event) => {
   const form = event.target;
   if (!(form instanceof HTMLFormElement) || !form.dataset.api) return;
   event.preventDefault();
-  if ("guarded" in form.dataset && isNew(form)) toast("That has only just come. Read it, and press again.");
+  if ("guarded" in form.dataset && hasJustMoved(form)) toast("That has only just come here. Read it, and press again.");
   else send(form, event.submitter);
 });
 
@@ -224,6 +160,7 @@ document.addEventListener("input", (event) => {
   const form = field.form;
   if (!form) return;
   unsaved.add(form);
+  keepDraft(form);
   const progress = sending.get(form);
   if (progress) progress.isChanged = true;
   const output = form.querySelector("output");
@@ -233,7 +170,6 @@ document.addEventListener("input", (event) => {
     output.classList.toggle("over", length > Number(field.dataset.limit));
     previewDrafts();
   }
-  if (output && field.files) output.textContent = [...field.files].map((file) => file.name).join(", ");
   if (field.type === "range") form.requestSubmit();
 });
 
@@ -253,7 +189,10 @@ document.addEventListener("keydown", (event) => {
   }
 });
 
-addEventListener("beforeunload", (event) => {
-  const areas = [...document.querySelectorAll("textarea")].filter((area) => area.dataset.draft);
-  if (areas.some((area) => area.form && unsaved.has(area.form))) event.preventDefault();
-});
+/** The edits of files that would be left behind, unless it is we who load the page anew. */
+function abandoned() {
+  return [...document.forms].filter((form) => !isReloading && unsaved.has(form) && form.querySelector("[data-draft]"));
+}
+
+addEventListener("beforeunload", (event) => abandoned().length > 0 && event.preventDefault());
+addEventListener("pagehide", () => abandoned().forEach(dropDraft));

@@ -1,7 +1,10 @@
 // Listens to the daemon, and has the page follow.
 
+import { fetchPage } from "./api.js";
 import { hear } from "./bell.js";
 import { morph } from "./dom.js";
+import { restoreDrafts } from "./drafts.js";
+import { isLeader, listen } from "./stream.js";
 
 /** A burst of changes is fetched no more often than this, in milliseconds. */
 const PAUSE = 120;
@@ -17,19 +20,41 @@ function keepingEnd(change) {
   if (wasAtEnd && document.getElementById("transcript")) page.scrollTop = page.scrollHeight;
 }
 
-async function fetchPage() {
-  const response = await fetch(location.href);
-  const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
+/** @type {WeakMap<Element, number>} When each form that must not be hit by chance last came, or moved. */
+const moved = new WeakMap();
+
+/** @param {Element} form Whether a click on it may have been meant for what was there before, as a double click's second is. */
+export const hasJustMoved = (form) => performance.now() - (moved.get(form) ?? -Infinity) < 500;
+
+/** @param {() => void} change */
+function notingMoves(change) {
+  const places = () => new Map([...document.querySelectorAll("[data-guarded]")].map((form) => [form, form.getBoundingClientRect().top]));
+  const before = places();
+  change();
+  places().forEach((top, form) => before.get(form) === top || moved.set(form, performance.now()));
+}
+
+/** Whether the page is being loaded anew by us, so that its drafts come back. */
+export let isReloading = false;
+
+async function follow() {
+  const { response, fresh } = await fetchPage();
   // Signed out, or what the page showed is gone.
-  if (response.redirected || response.status === 403 || response.status === 404) return location.reload();
+  isReloading = response.redirected || response.status === 403 || response.status === 404;
+  if (isReloading) return location.reload();
   if (!response.ok || isBehind) return;
-  document.title = fresh.title;
-  keepingEnd(() => {
+  const focused = document.activeElement;
+  const morphAll = () => {
     for (const region of document.querySelectorAll("[data-live]")) {
       const now = fresh.getElementById(region.id);
       if (now) morph(region, now);
     }
-  });
+  };
+  document.title = fresh.title;
+  notingMoves(() => keepingEnd(morphAll));
+  // Not on the next card's button, where a second Enter would approve it unread.
+  if (focused && !focused.isConnected) document.getElementById("main")?.focus({ preventScroll: true });
+  restoreDrafts();
   document.dispatchEvent(new Event("refreshed"));
 }
 
@@ -44,7 +69,7 @@ export async function refresh(isOwnChange = false) {
   while (isWanted) {
     isWanted = isBehind = false;
     // The stream tells of a daemon that has gone, and asks again when it is back.
-    await fetchPage().catch(() => {});
+    await follow().catch(() => {});
     await new Promise((resolve) => setTimeout(resolve, PAUSE));
   }
   isFetching = false;
@@ -59,48 +84,27 @@ function addToTranscript({ html, partial, next }) {
   });
 }
 
-/** @type {EventSource | null} */
-let stream = null;
-/** Of several tabs, one keeps listening while hidden, and makes the sounds. A browser allows few connections. */
-let isLeader = !navigator.locks;
-
-function connect() {
-  if (document.hidden && !isLeader) {
-    stream?.close();
-    stream = null;
-  }
-  if (stream || (document.hidden && !isLeader)) return;
+function url() {
   const { follow, from } = document.getElementById("transcript")?.dataset ?? {};
-  const opened = (stream = new EventSource(follow ? `/api/events?${follow}&from=${from}` : "/api/events"));
-  opened.addEventListener("pulse", (event) => {
-    document.getElementById("offline")?.toggleAttribute("hidden", true);
-    hear(JSON.parse(event.data), isLeader);
-    if (!document.hidden) refresh();
-  });
-  opened.addEventListener("transcript", (event) => addToTranscript(JSON.parse(event.data)));
-  // Left to itself it would reconnect at the old place in the transcript.
-  opened.addEventListener("error", () => {
-    opened.close();
-    setTimeout(() => {
-      if (stream !== opened) return;
-      stream = null;
-      document.getElementById("offline")?.toggleAttribute("hidden", false);
-      refresh();
-      connect();
-    }, 1000);
-  });
+  return follow ? `/api/events?${follow}&from=${from}` : "/api/events";
+}
+
+/** @param {import("./bell.js").Pulse} news */
+function pulse(news) {
+  document.getElementById("offline")?.toggleAttribute("hidden", true);
+  document.querySelectorAll("[data-added=until-back]").forEach((line) => line.remove());
+  hear(news, isLeader);
+  if (!document.hidden) refresh();
+}
+
+function onLoss() {
+  document.getElementById("offline")?.toggleAttribute("hidden", false);
+  refresh();
 }
 
 export function start() {
   if (document.getElementById("dock")) document.documentElement.scrollTop = document.documentElement.scrollHeight;
-  navigator.locks?.request("leader", () => {
-    isLeader = true;
-    connect();
-    return new Promise(() => {});
-  });
-  document.addEventListener("visibilitychange", () => {
-    connect();
-    if (!document.hidden) refresh();
-  });
-  connect();
+  restoreDrafts();
+  document.addEventListener("visibilitychange", () => document.hidden || refresh());
+  listen({ url, on: { pulse, transcript: addToTranscript }, onLoss });
 }

@@ -1,6 +1,6 @@
 // The palette, and the keys that open it and the Control Center.
 
-import { find } from "./dom.js";
+import { find, make } from "./dom.js";
 
 const palette = document.getElementById("palette");
 
@@ -24,12 +24,10 @@ async function search(text) {
   /** @type {{kind: string, title: string, href: string}[]} */
   const hits = await fetch(`/api/search?q=${encodeURIComponent(text)}`).then((answer) => (answer.ok ? answer.json() : []), () => []);
   if (text !== latest) return;
-  const options = hits.map(({ kind, title, href }, index) => {
-    const option = Object.assign(document.createElement("a"), { href, id: `hit-${index}`, role: "option", tabIndex: -1 });
-    option.append(title, Object.assign(document.createElement("span"), { className: "muted", textContent: kind }));
-    return option;
-  });
-  const nothing = Object.assign(document.createElement("p"), { className: "muted", textContent: "Nothing has that name." });
+  const options = hits.map(({ kind, title, href }, index) =>
+    make("a", { href, id: `hit-${index}`, role: "option", tabIndex: -1 }, title, make("span", { className: "muted" }, kind)),
+  );
+  const nothing = make("p", { className: "muted" }, "Nothing has that name.");
   find("#hits", HTMLElement).replaceChildren(...(hits.length > 0 ? options : [nothing]));
   move(1);
 }

@@ -26,7 +26,7 @@ pub(super) fn page(call: &Call) -> Result<Page> {
     let body = html! {
         (parts::tabs("Kinds", kinds.into_iter().map(|(title, word)| (title, href(word), word == kind))))
         @if entries.is_empty() {
-            (parts::empty("Nothing like that has happened", html! { "Every approval, refusal, change of settings and run is listed here, with who was behind it." }))
+            (parts::empty(if q.is_empty() && kind.is_empty() { "Nothing has happened yet" } else { "Nothing like that has happened" }, html! { "Every approval, refusal, change of settings and run is listed here, with who was behind it." }))
         } @else {
             ul.card.list {
                 @for entry in &entries {

@@ -41,7 +41,7 @@ fn composer(call: &Call, agent: &agents::AgentRow, send: Markup) -> Markup {
                 input type="file" name="files" multiple accept=[types] data-upload={"/api/agents/" (agent.id) "/uploads"}
                     data-most=(uploads.max_files) data-largest=(uploads.max_file_size);
             }
-            output.muted.grow data-keep {}
+            output.chips.grow data-keep {}
             (send)
         }
     }
@@ -132,7 +132,7 @@ pub(super) fn conversation(call: &Call) -> Result<Page> {
                 form #say method="post" data-api={"POST " (api) "/messages"} data-clears { (composer(call, &agent, send)) }
                 .actions {
                     form #trust method="post" data-api={"PUT " (api) "/trust"} data-auto data-once { (dial(chat.record.stop)) }
-                    span.muted { (engine.runtime) @if let Some(model) = &engine.model { " · " (model) } " · Account: " (account) }
+                    span.muted { (parts::path(call, &chat.folder)) " · " (engine.runtime) @if let Some(model) = &engine.model { " · " (model) } " · Account: " (account) }
                 }
             }
             form #stop-turn method="post" data-api={"POST " (api) "/stop"} {}

@@ -124,7 +124,7 @@ pub(super) fn item(call: &Call) -> Result<Page> {
     let body = html! {
         @if let Some(item) = item {
             p.muted {
-                (phase_badge(item.phase)) " " (item.stage) " · since " (parts::when(call, item.since)) " · " (item.tokens) " tokens · " code { (item.branch) }
+                (phase_badge(item.phase)) " · stage: " (item.stage) " · since " (parts::when(call, item.since)) " · " (item.tokens) " tokens · " code { (item.branch) }
                 @if let Some(commit) = &item.commit { " at " code { (short(commit)) } }
                 @if let Some(url) = item.review.as_ref().filter(|place| place.starts_with("https://")) { " · " a href=(url) rel="noreferrer" { "pull request" } }
             }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use axum::http::StatusCode;
 use maud::{DOCTYPE, Markup, html};
 
-use super::parts::icon;
+use super::parts::{icon, words};
 use crate::http::api;
 use crate::http::route::Call;
 use crate::policy::trust::FULL_AUTONOMY;
@@ -60,6 +60,9 @@ impl Page {
     pub(super) fn in_frame(self, call: &Call) -> Result<Markup> {
         let waiting = call.daemon.needs()?.iter().filter(|need| need.is_pressing()).count();
         let settings = api::settings::all(call)?;
+        let is_mac = call.knock.header("user-agent").is_some_and(|agent| agent.contains("Mac"));
+        let (search_keys, control_keys) =
+            if is_mac { ("⌘K", "⌘⇧L") } else { ("Ctrl K", "Ctrl ⇧L") };
         let title =
             if waiting > 0 { format!("({waiting}) {}", self.title) } else { self.title.clone() };
         let body = html! {
@@ -76,10 +79,10 @@ impl Page {
                 }
                 .tools {
                     button.quiet type="button" data-open="palette" aria-label="Search" aria-keyshortcuts="Meta+K Control+K" {
-                        (icon("M20 20l-4-4M18 11a7 7 0 1 1-14 0 7 7 0 0 1 14 0")) span { "Search" } kbd { "⌘K" }
+                        (icon("M20 20l-4-4M18 11a7 7 0 1 1-14 0 7 7 0 0 1 14 0")) span { "Search" } kbd { (search_keys) }
                     }
                     button.quiet type="button" data-open="control" aria-label="Control Center" aria-keyshortcuts="Meta+Shift+L Control+Shift+L" {
-                        (icon("M8 7h8a5 5 0 0 1 0 10H8A5 5 0 0 1 8 7M16 11v2")) span { "Control Center" } kbd { "⌘⇧L" }
+                        (icon("M8 7h8a5 5 0 0 1 0 10H8A5 5 0 0 1 8 7M16 11v2")) span { "Control Center" } kbd { (control_keys) }
                     }
                     @if call.ctx.config().auth.enabled {
                         form method="post" data-api="POST /api/auth/sign-out" data-goto="/login" {
@@ -127,7 +130,7 @@ fn dialogs() -> Markup {
         dialog #autonomy aria-labelledby="autonomy-title" {
             form method="dialog" {
                 h2 #autonomy-title { "Go on without asking?" }
-                p { (FULL_AUTONOMY) }
+                p { (words(FULL_AUTONOMY)) }
                 label.check #autonomy-once { input type="checkbox"; " Don’t show this again" }
                 p #autonomy-kept.muted { "Your answer is recorded. Settings → Security can reset it." }
                 .actions { button value="" autofocus { "Cancel" } button.danger value="yes" { "I understand" } }

@@ -56,7 +56,8 @@ fn card(call: &Call, Card { key, title, about }: &Card, window: Option<SignedDur
                         button name="answer" value="deny" { "Deny" }
                     }
                 }
-                About::Question { chat, question } => {
+                About::Question { chat, folder, question } => {
+                    p.muted { (parts::path(call, folder)) }
                     (self::question(*chat, question, window))
                     p { a href={"/chat/" (chat)} { "Open the chat" } }
                 }

@@ -7,6 +7,7 @@ use jiff::tz::TimeZone;
 use maud::{Markup, html};
 
 use crate::diagnostic::Diagnostic;
+use crate::http::api::end_of_path;
 use crate::http::route::Call;
 use crate::report::State;
 use crate::schedule::runs::Status;
@@ -119,8 +120,8 @@ pub(super) fn dollars(amount: f64) -> String {
 pub(super) fn path(call: &Call, path: &Path) -> Markup {
     let projects = call.daemon.info().projects;
     let project = projects.iter().filter(|root| path.starts_with(root) && path != *root).max();
-    let in_project =
-        project.and_then(|root| path.strip_prefix(root.parent()?).ok()).map(Path::to_owned);
+    let in_project = project
+        .and_then(|root| Some(end_of_path(root, &projects).join(path.strip_prefix(root).ok()?)));
     let in_home =
         || Some(Path::new("~").join(path.strip_prefix(call.ctx.env().user_home()?).ok()?));
     let short = in_project.or_else(in_home).unwrap_or(path.into());

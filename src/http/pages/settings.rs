@@ -143,8 +143,7 @@ pub(super) fn page(call: &Call) -> Result<Page> {
                 h2 { (title_of(&name)) }
                 .card.list {
                     @for entry in listed.iter().filter(|entry| group(entry) == name) {
-                                                @if entry.key == ACCOUNTS { (accounts(&all, entry)) } @else { (setting(&all, entry, &title_of(&entry.key), "")) }
-
+                        @if entry.key == ACCOUNTS { (accounts(&all, entry)) } @else { (setting(&all, entry, &title_of(&entry.key), "")) }
                     }
                 }
             }

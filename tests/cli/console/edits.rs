@@ -188,3 +188,30 @@ fn the_grid_says_which_harness_gets_what() {
         ["in sync", "conflict", "partial"]
     );
 }
+
+#[test]
+fn a_misspelt_field_is_refused_rather_than_taken_for_one_left_out() {
+    let world = project();
+    let daemon = world.daemon(&[]);
+    let person = Api::browser(&daemon);
+    person.call("PUT /api/settings/logging.maxLogFiles", json!({"value": 3})).is(200);
+    person.call("PUT /api/settings/logging.maxLogFiles", json!({"valeu": 4})).is(400);
+    person.call("PUT /api/agents/dorkbot/memory", json!({"text": "", "verison": "0"})).is(400);
+    person.call("POST /api/agents", json!({"name": "z".repeat(300)})).is(422);
+    world.ok(&["config", "get", "logging.maxLogFiles"]).says("3");
+}
+
+#[test]
+fn projects_with_one_name_are_told_apart() {
+    let world = project();
+    for folder in ["a/app", "b/app"] {
+        let folder = world.root.join(folder);
+        std::fs::create_dir_all(&folder).unwrap();
+        world.ok(&["--dir", folder.to_str().unwrap(), "init"]);
+        world.ok(&["project", "add", folder.to_str().unwrap()]);
+    }
+    let daemon = world.daemon(&[]);
+    let hits = Api::browser(&daemon).get("/api/search?q=/app");
+    let titles: Vec<_> = hits.as_array().unwrap().iter().map(|hit| &hit["title"]).collect();
+    assert_eq!(titles, ["app (a/app)", "app (b/app)", "a/app", "b/app"]);
+}

@@ -51,6 +51,19 @@ fn a_standing_permission_covers_one_action_until_it_is_switched_off() {
     // The daemon does not wait for an answer in order to stop.
     assert!(daemon.stop());
     assert_eq!(agent_processes(&world), [""; 0]);
+    let events = std::fs::read_to_string(world.home("chats/1/events.jsonl")).unwrap();
+    assert!(events.lines().last().unwrap().contains("dorkos was stopped during this turn"));
+    assert_eq!(events.matches(r#""type":"refused""#).count(), 1, "a stop was taken for a denial");
+    assert_eq!(
+        world
+            .json(&["activity"])
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|entry| entry["kind"] == "denial")
+            .count(),
+        1
+    );
 }
 
 #[test]
@@ -70,6 +83,37 @@ fn a_chat_that_stops_on_an_error_needs_the_person_and_outlives_the_daemon() {
     eventually("it is listed", || person.get("/api/needs")["needs"][0]["kind"] == "stopped");
     assert!(!model.requests_with("REMEMBER-THIS").is_empty());
     person.call("POST /api/chats/1/stop", json!({})).is(200);
+    assert_eq!(person.get("/api/needs")["count"], 0);
+}
+
+#[test]
+fn an_agent_ends_with_a_killed_daemon_and_its_chat_says_so() {
+    let (world, model) = project(json!([{"text": "Too late.", "delay": 600}]));
+    let daemon = world.daemon(&[]);
+    Api::browser(&daemon)
+        .call("POST /api/chats", json!({"agent": "tester", "text": "SLOWLY"}))
+        .is(200);
+    wait_for("the model is asked", 90, || model.requests_with("SLOWLY").pop());
+    daemon.signal(rustix::process::Signal::KILL);
+    eventually("the agent has gone", || agent_processes(&world).is_empty());
+
+    let daemon = world.daemon(&[]);
+    let chat = Api::browser(&daemon).get("/api/chats/1").to_string();
+    assert!(chat.contains("dorkos was killed during this turn"), "{chat}");
+}
+
+#[test]
+fn an_idle_chat_goes_to_a_terminal_and_is_refused_in_the_console_meanwhile() {
+    let (world, _model) = project(json!([says("One."), says("Two.")]));
+    let daemon = world.daemon(&[]);
+    let person = Api::browser(&daemon);
+    person.call("POST /api/chats", json!({"agent": "tester", "text": "Hello."})).is(200);
+    settled(&person);
+
+    let mut terminal = crate::chat::Chat::open(&world, &["--resume", "1"]);
+    terminal.say("Again.", "Two.");
+    let refused = person.call("POST /api/chats/1/messages", json!({"text": "Me too."})).is(422);
+    assert!(refused.json()["error"].as_str().unwrap().contains("open in a terminal"));
     assert_eq!(person.get("/api/needs")["count"], 0);
 }
 

@@ -84,7 +84,8 @@ fn an_item_goes_from_captured_to_merged(kind: TrackerKind) {
     // Both the agent and the checks of its code show what they were started with.
     let replies = [at("execute", id, [shell(ClaudeCode, "env")]), story(id)];
     let mut dials = dials_for(kind);
-    dials["ci"] = json!({"command": "test -f shout && test -z \"$FLOW_TRACKER_TOKEN\""});
+    dials["ci"] =
+        json!({"command": "test -f shout && test -z \"$FLOW_TRACKER_TOKEN$FLOW_WEBHOOK_SECRET\""});
     let (mut world, model) = project(dials, replies.concat());
     world.edit(
         dorkos::source::layout::FLOW_TASK,

@@ -29,6 +29,7 @@ impl StandIn {
         let service = Self { kind, child, address };
         world.set_env("FLOW_TRACKER_URL", format!("{}{path}", service.address));
         world.set_env("FLOW_TRACKER_TOKEN", service.token("ada"));
+        world.set_env("FLOW_WEBHOOK_SECRET", "for no agent");
         service
     }
 
