@@ -36,6 +36,12 @@ static ASSETS: &[(&str, &[u8])] = &assets![
 static TAG: LazyLock<String> =
     LazyLock::new(|| format!("\"{:x}\"", crate::text::fingerprint(ASSETS)));
 
+/// The scripts that a page imports, so that it can ask for them all at once.
+pub(super) fn modules() -> impl Iterator<Item = &'static str> {
+    let paths = ASSETS.iter().filter_map(|(line, _)| line.strip_prefix("GET "));
+    paths.filter(|path| path.ends_with(".js") && *path != "/worker.js")
+}
+
 pub(super) fn routes() -> Vec<Route> {
     let route = |(line, content): &(&'static str, &'static [u8])| {
         let content = *content;

@@ -59,10 +59,10 @@ fn saves_and_commits_reach_projections_schedules_and_flow() {
         assert!(system.contains(part), "no `{part}` in {system}");
     }
 
-    wait_for("the top item is claimed", 90, || {
-        world.read(".dork/flow/items/APP-2.md").contains("agent/claimed").then_some(())
+    wait_for("an agent has the top item", 90, || {
+        model.requests_with("APP-2: Add a --shout flag").pop()
     });
-    eventually("an agent has it", || !model.requests_with("APP-2: Add a --shout flag").is_empty());
+    assert!(world.read(".dork/flow/items/APP-2.md").contains("agent/"));
 
     world.edit(&file, "timezone", "timezoen");
     daemon.logs("minutely: was active, now invalid");

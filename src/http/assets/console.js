@@ -5,6 +5,7 @@ import "./forms.js";
 import { start } from "./live.js";
 import "./palette.js";
 
+document.documentElement.classList.add("ready");
 if (document.body.classList.contains("console")) {
   start();
   document.querySelector("#frame [aria-current]")?.scrollIntoView({ block: "nearest", inline: "end" });

@@ -156,7 +156,8 @@ pub(super) fn document(title: &str, class: &str, body: Markup) -> Markup {
                 link rel="icon" href="/icon.svg";
                 link rel="apple-touch-icon" href="/icon-192.png";
                 link rel="manifest" href="/manifest.json" crossorigin="use-credentials";
-                script type="module" src="/console.js" {}
+                @for module in crate::http::assets::modules() { link rel="modulepreload" href=(module); }
+                script type="module" src="/console.js" blocking="render" {}
             }
             body class=(class) {
                 noscript { p.banner.waiting { "Without JavaScript this page can be read, and its buttons do nothing." } }
