@@ -16,6 +16,7 @@ words! {
     Kind {
         Config = "config", Project = "project", Agent = "agent", Skill = "skill", Task = "task", Harness = "harness",
         Rule = "rule", Command = "command", Subagent = "subagent", Mcp = "mcp", Plugin = "plugin", Extension = "extension", Flow = "flow", Item = "item", Projection = "projection", Guard = "guard",
+        Room = "room", Mesh = "mesh",
     }
 
     Action { Create = "create", Update = "update", Remove = "remove" }

@@ -152,13 +152,18 @@ pub fn require_unused<'a>(
 }
 
 /// The text of a new agent.json.
-pub fn new_file(ctx: &Context, name: &str, schema: String) -> String {
+pub fn new_file(
+    ctx: &Context,
+    name: &str,
+    runtime: Option<agent::AgentRuntime>,
+    schema: String,
+) -> String {
     let file = json!({
         "$schema": schema,
         "id": ulid::Ulid::generate().to_string(),
         "name": name,
         "description": "",
-        "runtime": crate::runtime::default_runtime(ctx),
+        "runtime": runtime.map_or(crate::runtime::default_runtime(ctx).as_str(), |runtime| runtime.as_str()),
         "capabilities": [],
         "registeredAt": format!("{:.0}", ctx.now()),
         "registeredBy": "dorkos",
@@ -201,7 +206,7 @@ pub fn create(
             folder.display()
         );
     }
-    save(actor, &folder, &new_file(ctx, name, schema), changes).map(|()| folder)
+    save(actor, &folder, &new_file(ctx, name, None, schema), changes).map(|()| folder)
 }
 
 /// DorkBot is there from the first start. It follows `runtimes.default`.

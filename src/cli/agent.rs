@@ -7,9 +7,10 @@ use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
 use super::output::{BOLD, Output, plain};
-use super::{Exit, Session};
+use super::{Exit, Session, mesh};
 use crate::agent::{self, Changes, Found};
 use crate::context::Context;
+use crate::spec::access::Ruling;
 
 use crate::reconcile::Workspace;
 use crate::runtime::traits::{self, Preset};
@@ -51,6 +52,14 @@ pub(super) enum Command {
         #[command(flatten)]
         changes: ChangeArgs,
     },
+    /// Find the folders that a coding agent is set up in, and register those that you pick
+    Discover(mesh::DiscoverArgs),
+    /// Show which agents can message which, and their latest messages
+    Mesh,
+    /// Let one agent or namespace message another
+    Allow(mesh::Ends),
+    /// Keep one agent or namespace from messaging another
+    Deny(mesh::Ends),
 }
 
 #[derive(Args)]
@@ -220,6 +229,12 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
                 out.table(&["NAME", "RUNTIME", "FOLDER", "DESCRIPTION"], agents.iter().map(row))
             });
         }
+        Command::Discover(args) => mesh::discover(session, out, args)?,
+        Command::Mesh => {
+            agent::ensure_dorkbot(ctx).and_then(|()| mesh::show(session, out, &workspace.store))?
+        }
+        Command::Allow(ends) => mesh::rule(session, out, &workspace.store, ends, Ruling::Allow)?,
+        Command::Deny(ends) => mesh::rule(session, out, &workspace.store, ends, Ruling::Deny)?,
         Command::Show { agent } => {
             let found = pick(&workspace, agent.as_deref())?;
             found.persona()?;

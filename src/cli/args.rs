@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     activity, agent, auth, chat, config, export, flow, guard, harness, inbox, machine, manual,
-    plugin, project, reconcile, servers, task, validate,
+    plugin, project, reconcile, room, servers, task, validate,
 };
 use crate::settings::Flag;
 use crate::spec::config::LogLevel;
@@ -130,6 +130,9 @@ pub(super) enum Command {
     Agent(agent::Command),
     /// Talk with an agent
     Chat(chat::ChatArgs),
+    /// Talk with several agents at once
+    #[command(subcommand)]
+    Room(room::Command),
     /// Judge the tool call on stdin, as a PreToolUse hook; every run has it attached
     Guard(guard::GuardArgs),
     /// Have the system start the daemon

@@ -14,11 +14,13 @@ mod harness;
 mod inbox;
 mod machine;
 mod manual;
+mod mesh;
 mod operation;
 mod output;
 mod plugin;
 mod project;
 mod reconcile;
+mod room;
 mod servers;
 mod session;
 mod skill;
@@ -149,10 +151,28 @@ fn dispatch(session: &Session, out: &mut Output, command: Option<Command>) -> Re
         Some(Command::Chat(args)) => chat::run(session, out, args),
         Some(Command::Service(command)) => machine::service(session, out, command),
         Some(Command::Auth(command)) => auth::run(session, out, command),
+        Some(Command::Room(command)) => room::run(session, out, command),
         Some(Command::Doctor) => machine::doctor(session, out),
         Some(Command::Task(command)) => task::run(session, out, command),
         Some(Command::Flow(command)) => flow::run(session, out, command),
         Some(Command::Project(command)) => project::run(session, out, command),
         Some(Command::Config { command }) => config::run(session, out, command),
+    }
+}
+
+/// For the commands that a person starts their day with. Nothing of the command depends on it.
+fn note_presence(session: &Session, out: &mut Output, store: &crate::store::Store) {
+    let noted = || crate::rooms::welcome::note_presence(session.ctx()?, store);
+    if session.actor == policy::Actor::Person
+        && let Ok(notes @ 1..) = noted()
+        && !out.is_json()
+    {
+        out.styled(
+            output::GOOD,
+            format_args!(
+                "Welcome back. {} left you a note; see `dorkos room read team`.",
+                crate::text::count(notes, "agent")
+            ),
+        );
     }
 }

@@ -54,6 +54,7 @@ pub(super) fn of(command: Option<&Command>) -> Operation {
         | Command::Config { command: None } => Read,
         Command::Init(_) | Command::Schema(_) | Command::Man(_) => SetUp,
         Command::Apply => Apply,
+        Command::Room(command) => command.operation(),
         Command::Auth(command) => match command {
             auth::Command::Status => Read,
             auth::Command::Enable { .. }
@@ -90,6 +91,9 @@ pub(super) fn of(command: Option<&Command>) -> Operation {
             agent::Command::List | agent::Command::Show { .. } | agent::Command::Prompt { .. } => {
                 Read
             }
+            agent::Command::Discover(args) if !args.register.is_empty() => ChooseProjects,
+            agent::Command::Discover(_) | agent::Command::Mesh => Read,
+            agent::Command::Allow(_) | agent::Command::Deny(_) => ChangeTeam,
             agent::Command::Create { path: Some(_), .. } => ChooseProjects,
             agent::Command::Create { changes, .. } | agent::Command::Update { changes, .. } => {
                 changes.to_changes().operation()

@@ -59,6 +59,7 @@ pub(super) struct Output {
     is_json: bool,
     pending: String,
     has_failed: bool,
+    is_closed: bool,
     /// Shown until there is something to print.
     progress: Option<ProgressBar>,
     here: Option<PathBuf>,
@@ -72,6 +73,7 @@ impl Output {
             is_json,
             pending: String::new(),
             has_failed: false,
+            is_closed: false,
             progress: None,
             here: std::env::current_dir().ok(),
             secrets: Default::default(),
@@ -268,10 +270,16 @@ impl Output {
         } else {
             stdout.write_all(pending.as_bytes())
         };
-        // A reader such as `head` that has seen enough is no failure.
-        self.has_failed |= written
-            .and_then(|()| stdout.flush())
-            .is_err_and(|error| error.kind() != ErrorKind::BrokenPipe);
+        if let Err(error) = written.and_then(|()| stdout.flush()) {
+            self.is_closed = true;
+            // A reader such as `head` that has seen enough is no failure.
+            self.has_failed |= error.kind() != ErrorKind::BrokenPipe;
+        }
+    }
+
+    /// Whether a write has found nobody to take it.
+    pub(super) fn is_closed(&self) -> bool {
+        self.is_closed
     }
 
     /// Returns whether everything could be written.

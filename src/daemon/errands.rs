@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::sync::mpsc::Sender;
 use std::thread::{self, JoinHandle};
 
+use std::time::{Duration, Instant};
+
 use anyhow::Result;
 use jiff::Timestamp;
 
@@ -15,12 +17,15 @@ use crate::context::Context;
 use crate::reconcile::errands::{end_orphans, perform};
 use crate::store::Store;
 
+const TIDY_EVERY: Duration = Duration::from_hours(6);
+
 #[derive(Default)]
 pub(super) struct Errands {
     busy: HashMap<i64, JoinHandle<()>>,
-    /// Whether one may be on record as running with no thread behind it.
-    is_tidy: bool,
+    /// Whether each that is on record as running is known to have a thread behind it.
+    is_in_step: bool,
     pub next_due: Option<Timestamp>,
+    tidied_at: Option<Instant>,
 }
 
 impl Errands {
@@ -31,11 +36,11 @@ impl Errands {
         chats: &Arc<Chats>,
         events: &Sender<Event>,
     ) -> Result<()> {
-        self.is_tidy &= self.busy.extract_if(|_, thread| thread.is_finished()).count() == 0;
-        if !self.is_tidy {
+        self.is_in_step &= self.busy.extract_if(|_, thread| thread.is_finished()).count() == 0;
+        if !self.is_in_step {
             end_orphans(ctx, store, |id| self.busy.contains_key(&id))?;
         }
-        self.is_tidy = false;
+        self.is_in_step = false;
         self.next_due = loop {
             let errand = match errands::take_due(ctx, store)? {
                 Ok(errand) => errand,
@@ -56,8 +61,18 @@ impl Errands {
             };
             self.busy.insert(id, thread::Builder::new().spawn(work)?);
         };
-        self.is_tidy = true;
+        self.is_in_step = true;
         Ok(())
+    }
+
+    /// Forgets old errands, and removes the idle copies of rooms' files.
+    pub(super) fn tidy(&mut self, ctx: &Context, store: &Store) -> Result<()> {
+        if self.tidied_at.is_some_and(|at| at.elapsed() < TIDY_EVERY) {
+            return Ok(());
+        }
+        self.tidied_at = Some(Instant::now());
+        crate::rooms::files::tidy(ctx, store);
+        errands::prune(ctx, store)
     }
 
     /// Waits until each is recorded. Their chats must be closing.

@@ -289,7 +289,7 @@ impl Daemon {
         let report = self.scopes.reconcile_all(&self.ctx, &self.store);
         if let Err(error) = schedule::end_orphaned_runs(&self.ctx, &self.store)
             .and_then(|()| runs::prune(&self.ctx, &self.store))
-            .and_then(|()| crate::agent::errands::prune(&self.ctx, &self.store))
+            .and_then(|()| self.errands.tidy(&self.ctx, &self.store))
         {
             error!("cannot tidy the runs: {error:#}");
         }

@@ -142,10 +142,11 @@ impl Places {
     /// The way to `path` from the home folder, unless it lies in the agent's own workspace there.
     pub(super) fn in_home<'a>(&self, path: &'a Path) -> Option<&'a Path> {
         let has_workspace = self.top.strip_prefix(self.home.root()).is_ok_and(|place| {
-            place.iter().count() > 1
-                && ["agents", "workspaces", "checkouts"]
-                    .iter()
-                    .any(|folder| place.starts_with(folder))
+            let parts: Vec<_> = place.iter().filter_map(|part| part.to_str()).collect();
+            matches!(
+                parts[..],
+                ["agents" | "workspaces" | "checkouts", _, ..] | ["rooms", _, "worktrees", _, ..]
+            )
         });
         path.strip_prefix(self.home.root())
             .ok()

@@ -1,5 +1,6 @@
 //! `dorkos mcp`: our own tools, served over stdio to the agent of one run or chat.
 
+mod team;
 mod tools;
 
 use anyhow::{Context as _, Result};

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::team::*;
 use crate::agent::memory;
 use crate::context::Context;
 use crate::flow::signals::{Report, Subtask};
@@ -65,12 +66,21 @@ tools! {
     flow_report: ReportStage, Report, "End your stage, and say what it came to.";
     flow_ask: ReportStage, Doubt, "Call this before a choice that nothing settles. It says whether to go on, or to stop for the person's answer.";
     flow_subtask: ReportStage, Subtask, "In the decompose stage, give one step of the plan.";
+    agent_list: Read, Nothing, "List the other agents that you can send a message to.";
+    agent_send: Post, Message, "Send another agent a message, and wait a little for its answer. It costs that agent a turn.";
+    agent_answers: Read, Nothing, "Show your latest messages to other agents, with their answers.";
+    room_list: Read, Nothing, "List the rooms that you are in.";
+    room_read: Read, Reading, "Show the latest posts of a room.";
+    room_post: Post, Posting, "Post in a room. In your turn there you need not: your last words are posted.";
+    room_save: Post, Work, "Commit all that you have changed in your copy of a room's files.";
+    room_update: Post, Named, "Bring what others have merged into your copy of a room's files.";
+    room_merge: Post, Work, "Share what you have saved in your copy of a room's files.";
     config_get: Read, Nothing, "Read the settings of dorkos, with secrets masked.";
     config_set: ChangeOrdinarySetting, Setting, "Change an ordinary setting of dorkos. Those that bear on safety or spending are the person's alone.";
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Nothing {}
+pub(super) struct Nothing {}
 
 #[derive(Deserialize, JsonSchema)]
 struct Note {

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use rusqlite::params;
 use serde::Serialize;
 
-use super::{Actor, Credential, Identity, OUTSIDER, RUN_TOKEN};
+use super::{Actor, Credential, Identity, OUTSIDER};
 use crate::context::Context;
 use crate::spec::words;
 use crate::store::{self, Millis, Store};
@@ -35,8 +35,8 @@ impl Who {
             Actor::Caller(Credential::None) => {
                 Self { place: Some("the API, with no key".into()), ..Role::Agent.into() }
             }
-            Actor::Caller(Credential::RunToken(row)) => {
-                Identity::in_row(store, row)?.map_or(Role::Agent.into(), Into::into)
+            Actor::Caller(Credential::RunToken(_)) => {
+                Identity::behind(ctx, store, actor)?.map_or(Role::Agent.into(), Into::into)
             }
             Actor::Caller(Credential::ApiKey(id)) => {
                 Self { agent: super::keys::name_of(store, id)?, ..Role::Key.into() }
@@ -44,12 +44,10 @@ impl Who {
             Actor::Outsider => {
                 Self { agent: ctx.env().get(OUTSIDER).map(Into::into), ..Role::Outsider.into() }
             }
-            Actor::Agent(marker) => {
-                match Identity::of(store, ctx.env().get(RUN_TOKEN).unwrap_or_default())? {
-                    Some(identity) => identity.into(),
-                    None => Self { place: Some(marker.into()), ..Role::Agent.into() },
-                }
-            }
+            Actor::Agent(marker) => match Identity::behind(ctx, store, actor)? {
+                Some(identity) => identity.into(),
+                None => Self { place: Some(marker.into()), ..Role::Agent.into() },
+            },
         })
     }
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use rusqlite::params;
 
+use super::{Actor, Credential};
 use crate::store::Store;
 
 #[derive(Debug, Clone)]
@@ -21,11 +22,24 @@ impl Identity {
         Self::row_of(store, token)?.map_or(Ok(None), |row| Self::in_row(store, row))
     }
 
+    /// That of the run or chat which is asking, if one is.
+    pub fn behind(
+        ctx: &crate::context::Context,
+        store: &Store,
+        actor: Actor,
+    ) -> Result<Option<Self>> {
+        match actor {
+            Actor::Agent(_) => Self::of(store, ctx.env().get(super::RUN_TOKEN).unwrap_or_default()),
+            Actor::Caller(Credential::RunToken(row)) => Self::in_row(store, row),
+            _ => Ok(None),
+        }
+    }
+
     pub(super) fn row_of(store: &Store, token: &str) -> Result<Option<i64>> {
         store.row("SELECT rowid FROM identities WHERE token = ?", [token], |row| row.get(0))
     }
 
-    pub(super) fn in_row(store: &Store, row: i64) -> Result<Option<Self>> {
+    fn in_row(store: &Store, row: i64) -> Result<Option<Self>> {
         store.row("SELECT agent, place, folder FROM identities WHERE rowid = ?", [row], |row| {
             Ok(Self {
                 agent: row.get(0)?,

@@ -59,6 +59,7 @@ operations! {
         StopTask = "cancel or pause a task",
         ReportStage = "report on a stage of flow",
         ChangeBacklog = "change the backlog",
+        Post = "post in a room, work on its files, or send an agent a message",
     }
     AgentsAsk {
         ChangePlugins = "install, update or uninstall a plugin",
@@ -76,7 +77,9 @@ operations! {
         ChangeSharedServers = "change the MCP servers that every agent gets",
         ChangeBoundaries = "change an agent's name, boundaries, runtime, model, effort or account",
         Chat = "start a chat or resume one, since whoever does answers its questions",
-                ChangeService = "install or uninstall the service",
+        ChangeService = "install or uninstall the service",
+        ChangeTeam = "change a room, or who can message whom",
+        Attach = "attach a file",
         ChangeLogin = "change the login, or an API key",
         ChangeDevices = "add or remove a device for notifications",
         GrantMore = "grant the never-ask level, or a standing permission",
@@ -87,7 +90,10 @@ impl Operation {
     /// Whether the person's script may do it for them. It may answer, and never change what is protected.
     pub fn is_open_to_keys(self) -> bool {
         self.rule() != Rule::Person
-            || matches!(self, Self::Decide | Self::ClearGate | Self::ResumeTask | Self::Chat)
+            || matches!(
+                self,
+                Self::Decide | Self::ClearGate | Self::ResumeTask | Self::Chat | Self::Attach
+            )
     }
 }
 

@@ -63,6 +63,7 @@ pub fn init(ctx: &Context, folder: &Path) -> Result<(Scope, Vec<PathBuf>)> {
     let agent = crate::agent::new_file(
         ctx,
         &name,
+        None,
         state_folder::schema_reference(layout::AGENT, &agent::SCHEMA),
     );
     crate::agent::ensure_dorkbot(ctx)?;

@@ -7,19 +7,22 @@ use anyhow::{Result, bail};
 use crate::agent::errands::{self, Brief, Cause, Errand, Status};
 use crate::agent::hosted::Chats;
 use crate::context::Context;
+use crate::rooms;
 use crate::store::Store;
 
 /// `None` if there is nothing left for the agent to do.
-fn brief(_ctx: &Context, _store: &Store, errand: &Errand) -> Result<Option<Brief>> {
+fn brief(ctx: &Context, store: &Store, errand: &Errand) -> Result<Option<Brief>> {
     match errand.cause {
-        Cause::Room | Cause::Agent | Cause::Welcome => bail!("not built"),
+        Cause::Room => rooms::turn::brief(ctx, store, errand).map(Some),
+        Cause::Agent => crate::mesh::messages::brief(ctx, errand).map(Some),
+        Cause::Welcome => Ok(rooms::welcome::brief(ctx, errand)),
         Cause::Relay => bail!("not built"),
     }
 }
 
 /// In one transaction with the errand's end, so that a kill neither loses an answer nor repeats it.
 fn conclude(
-    _ctx: &Context,
+    ctx: &Context,
     store: &Store,
     errand: &Errand,
     result: &Result<String, String>,
@@ -27,7 +30,10 @@ fn conclude(
     store.atomically(|| {
         errand.finish(store, result)?;
         match errand.cause {
-            Cause::Room | Cause::Agent | Cause::Welcome => Ok(()),
+            Cause::Room => rooms::turn::conclude(ctx, store, errand, result),
+            Cause::Welcome => rooms::welcome::conclude(ctx, store, errand, result),
+            // Its sender reads the answer from the errand.
+            Cause::Agent => Ok(()),
             Cause::Relay => Ok(()),
         }
     })

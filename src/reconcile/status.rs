@@ -130,6 +130,12 @@ fn resources(workspace: &Workspace<'_>, view: &View) -> Result<Vec<Resource>> {
                 (State::Disabled, Some(item.state.to_string()))
             }
             Some(Spec::FlowItem(_)) => (State::Active, pass.flow.standing_of(&name)),
+            Some(Spec::Room(_)) => (
+                State::Active,
+                crate::rooms::Room::open(workspace.ctx, &name)
+                    .ok()
+                    .and_then(|room| room.problem(workspace.ctx)),
+            ),
             Some(_) => (State::Active, None),
         };
         resources.push(Resource::new(kind, name, scope.path(path), state, reason));
@@ -231,6 +237,9 @@ pub(super) fn identify(path: &RelPath, file: &File) -> Option<(Kind, String)> {
         FileKind::Extension => (Kind::Extension, layout::skill_name(path)),
         FileKind::FlowConfig | FileKind::Workflow => (Kind::Flow, path.name()),
         FileKind::FlowProject => if_broken(Kind::Flow)?,
+        FileKind::Room => (Kind::Room, layout::skill_name(path)),
+        FileKind::RoomConventions => if_broken(Kind::Room)?,
+        FileKind::AccessRules => (Kind::Mesh, path.name()),
         FileKind::Misplaced => return None,
         FileKind::FlowItem => (Kind::Item, path.stem()),
     };

@@ -206,6 +206,16 @@ pub fn ended(store: &Store, limit: u32) -> Result<Vec<Run>> {
     store.rows(&sql, [limit], Run::read)
 }
 
+/// Those that have ended since then, oldest first, in which an agent worked or something went wrong.
+pub fn news_since(store: &Store, since: Timestamp) -> Result<Vec<Run>> {
+    let is_news = "status IN ('failed', 'needs_attention') OR (status = 'completed' AND details ->> 'runtime' IS NOT NULL)";
+    store.rows(
+        &format!("{SELECT} WHERE finished_at > ? AND ({is_news}) ORDER BY finished_at"),
+        [Millis(since)],
+        Run::read,
+    )
+}
+
 /// What the runs that have ended since a later and an earlier time are known to have cost, in US dollars.
 pub fn cost_since(store: &Store, [later, earlier]: [Timestamp; 2]) -> Result<[f64; 2]> {
     let sql = "SELECT total(details ->> 'costUsd') FROM runs INDEXED BY runs_by_cost

@@ -257,6 +257,18 @@ pub fn command(
     Ok(command)
 }
 
+/// Settings for this one command, after any that the environment gives.
+pub fn configure(command: &mut Command, env: &Environment, settings: &[(&str, &str)]) {
+    let given: usize =
+        env.get("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok()).unwrap_or_default();
+    for (index, (key, value)) in (given..).zip(settings) {
+        command
+            .env(format!("GIT_CONFIG_KEY_{index}"), key)
+            .env(format!("GIT_CONFIG_VALUE_{index}"), value);
+    }
+    command.env("GIT_CONFIG_COUNT", (given + settings.len()).to_string());
+}
+
 pub fn output(mut command: Command, patience: Duration) -> Result<String> {
     let verb = command.get_args().next().unwrap_or_default().to_string_lossy().into_owned();
     let child = command

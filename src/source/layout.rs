@@ -13,6 +13,7 @@ pub const INSTRUCTIONS: &str = "AGENTS.md";
 pub const PERSONAL_INSTRUCTIONS: &str = ".agents/AGENTS.md";
 pub const MCP: &str = ".agents/mcp.json";
 pub const HOOKS: &str = ".claude/settings.json";
+pub const ACCESS_RULES: &str = "relay/access-rules.json";
 pub const SHARED_SERVERS: &str = "mcp/global-servers.json";
 pub const MANIFEST: &str = ".agents/harness.manifest.json";
 pub const AGENT: &str = ".dork/agent.json";
@@ -88,6 +89,9 @@ pub const HOME: &[(&str, FileKind)] = &[
     ("plugins/*/.mcp.json", McpServers),
     (SHARED_SERVERS, SharedServers),
     ("extensions/*/extension.json", Extension),
+    ("rooms/*/room.json", Room),
+    ("rooms/*/ROOM.md", RoomConventions),
+    (ACCESS_RULES, AccessRules),
 ];
 
 pub const PERSONAL: &[(&str, FileKind)] = &[
@@ -224,6 +228,8 @@ pub fn kind_by_name(path: &Path) -> Option<FileKind> {
         "hooks.json" => Some(PluginHooks),
         "mcp.json" => Some(McpServers),
         "global-servers.json" => Some(SharedServers),
+        "room.json" => Some(Room),
+        "access-rules.json" => Some(AccessRules),
         _ if is_json("harness.manifest") => Some(Manifest),
         _ if is_json("agent") => Some(Agent),
         _ if is_json("config")

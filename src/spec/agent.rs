@@ -79,6 +79,10 @@ pub struct Agent {
     /// What it may do in a chat.
     #[serde(default)]
     pub permissions: Permissions,
+    /// Agents of one namespace may send each other messages. The first folder under the scan root unless given.
+    pub namespace: Option<String>,
+    #[serde(default)]
+    pub behavior: Behavior,
 }
 
 fn on() -> bool {
@@ -105,6 +109,11 @@ section! {
         /// From 1, formal, to 5, salty.
         #[schemars(range(min = 1, max = 5))]
         spice: u8 = 3,
+    }
+
+    Behavior {
+        /// Which posts it answers in a direct conversation. `always` unless given.
+        response_mode: Option<super::room::Mode>,
     }
 
     Conventions {
@@ -135,7 +144,7 @@ pub struct Soul(#[schemars(length(max = MAX_SOUL_CHARS))] pub String);
 pub struct Nope(#[schemars(length(max = MAX_NOPE_CHARS))] pub String);
 
 pub fn read(doc: &mut Document<'_>) -> Option<Agent> {
-    let agent = doc.read_json(&SCHEMA, &["/model", "/effort"])?;
+    let agent = doc.read_json(&SCHEMA, &["/model", "/effort", "/behavior", "/namespace"])?;
     doc.report_unused(&["/mcpServers"], &serde_json::json!({"mcpServers": []}));
     Some(agent)
 }

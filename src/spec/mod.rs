@@ -61,6 +61,7 @@ macro_rules! words {
 }
 pub(crate) use words;
 
+pub mod access;
 pub mod agent;
 pub mod approved;
 pub mod artifact;
@@ -76,6 +77,7 @@ pub mod manifest;
 pub mod mcp;
 pub mod mcp_form;
 pub mod plugin;
+pub mod room;
 pub mod schema;
 mod schema_faults;
 pub mod skill;
@@ -118,6 +120,11 @@ pub enum FileKind {
     Workflow,
     FlowItem,
     FlowProject,
+    Room,
+    /// A room's ROOM.md, while it has no files.
+    RoomConventions,
+    AccessRules,
+
     /// A skill that lies where nothing looks for it.
     Misplaced,
 }
@@ -138,9 +145,16 @@ impl FileKind {
             Self::PluginManifest => (&plugin::MANIFEST_SCHEMA, false),
             Self::PluginHooks => (&plugin::HOOKS_SCHEMA, false),
             Self::Extension => (&extension::SCHEMA, false),
+            Self::Room => (&room::SCHEMA, false),
+            Self::AccessRules => (&access::SCHEMA, false),
             Self::FlowConfig => (&flow::SCHEMA, false),
             Self::Workflow => (&flow::SCHEMA, true),
-            Self::Soul | Self::Nope | Self::Memory | Self::Instructions | Self::Startup => {
+            Self::Soul
+            | Self::Nope
+            | Self::Memory
+            | Self::Instructions
+            | Self::Startup
+            | Self::RoomConventions => {
                 return None;
             }
         })
@@ -168,6 +182,8 @@ pub enum Spec {
     FlowConfig(flow::Layer),
     FlowItem(Box<item::Item>),
     FlowProject(item::Project),
+    Room(Box<room::RoomFile>),
+    AccessRules(access::AccessRules),
 }
 
 /// A file after loading. It has a spec exactly when none of its diagnostics is an error.
@@ -228,6 +244,9 @@ pub fn load(kind: FileKind, path: &Path, text: &str) -> Loaded {
         FileKind::Workflow => flow::read_workflow(doc).map(Spec::FlowConfig),
         FileKind::FlowItem => item::read_item(doc).map(|item| Spec::FlowItem(item.into())),
         FileKind::FlowProject => item::read_project(doc).map(Spec::FlowProject),
+        FileKind::Room => room::read(doc).map(|room| Spec::Room(room.into())),
+        FileKind::RoomConventions => Some(Spec::Unread),
+        FileKind::AccessRules => access::read(doc).map(Spec::AccessRules),
     })
 }
 
@@ -248,4 +267,6 @@ pub static SCHEMAS: &[&schema::Schema] = &[
     &flow::SCHEMA,
     &item::ITEM_SCHEMA,
     &item::PROJECT_SCHEMA,
+    &room::SCHEMA,
+    &access::SCHEMA,
 ];

@@ -35,17 +35,7 @@ impl Git<'_> {
             ("user.name", "dorkos"),
             ("user.email", "dorkos@localhost"),
         ];
-        let given: usize = self
-            .env
-            .get("GIT_CONFIG_COUNT")
-            .and_then(|count| count.parse().ok())
-            .unwrap_or_default();
-        for (index, (key, value)) in (given..).zip(&settings[..if has_identity { 1 } else { 3 }]) {
-            command
-                .env(format!("GIT_CONFIG_KEY_{index}"), key)
-                .env(format!("GIT_CONFIG_VALUE_{index}"), value)
-                .env("GIT_CONFIG_COUNT", (index + 1).to_string());
-        }
+        git::configure(&mut command, self.env, &settings[..if has_identity { 1 } else { 3 }]);
         git::output(command, git::PATIENCE).map(|said| said.trim_end().into())
     }
 

@@ -14,7 +14,7 @@ use crate::agent::{self, Changes, Found, memory, uploads};
 use crate::diagnostic::{Missing, Stale, refuse};
 use crate::http::route::{Call, Nothing};
 use crate::http::{Access, Route};
-use crate::policy::Operation::{ChangeBoundaries, ChangePersona, Chat, Read, Remember};
+use crate::policy::Operation::{Attach, ChangeBoundaries, ChangePersona, Read, Remember};
 use crate::policy::{follow, trust};
 use crate::runtime::traits::Preset;
 use crate::runtime::{self, Engine};
@@ -61,7 +61,7 @@ pub(super) fn routes() -> Vec<Route> {
         ),
         Route::new(
             "POST /api/agents/{agent}/uploads",
-            Access::To(Chat),
+            Access::To(Attach),
             "Upload the body as a file for a chat",
             upload,
         )

@@ -340,7 +340,7 @@ labels: Vec<String>,
     }
 
     Mesh {
-        /// The folders that are searched for agents.
+        /// The folders that are searched for agents. Your home unless given.
         scan_roots: Vec<PathBuf>,
     }
 
@@ -359,10 +359,10 @@ labels: Vec<String>,
         /// The most automatic turns in all rooms in an hour.
         #[schemars(range(max = 100_000))]
         max_automatic_turns_total_per_hour: u32 = 5000,
-        /// How long a reply is waited for, in minutes.
+        /// How long `room post --wait` waits for the answers, in minutes.
         #[schemars(range(min = 1, max = 120))]
         reply_wait_minutes: u32 = 10,
-        /// How late a reply may still be posted, in minutes.
+        /// How long a turn may wait to start, and how long it may take, in minutes.
         #[schemars(range(min = 1, max = 1440))]
         late_reply_ceiling_minutes: u32 = 60,
         /// How long an agent stays engaged, in minutes.
@@ -408,7 +408,7 @@ labels: Vec<String>,
     WelcomeBack {
         /// Whether agents leave a note after you were away.
         enabled: bool = true,
-        /// Whether such a note may offer a next step.
+        /// Whether each agent that left a note is asked, once, for a next step. That runs it for a turn, and is all that this costs.
         offers_enabled: bool = true,
         /// How long counts as away, in minutes.
         #[schemars(range(min = 15, max = 10_080))]

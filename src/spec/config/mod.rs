@@ -18,10 +18,8 @@ pub static DEFAULTS: LazyLock<Value> = LazyLock::new(|| serde_json::json!(Config
 const UNUSED: &[&str] = &[
     "/relay",
     "/a2a",
-    "/mesh",
     "/memory",
-    "/rooms",
-    "/welcomeBack",
+    "/rooms/responseGate",
     "/connectors",
     "/extensions",
     "/cloud",

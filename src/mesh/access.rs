@@ -1,0 +1,98 @@
+//! Who may send a message to whom.
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::{Member, Roster};
+use crate::context::Context;
+use crate::policy::{Actor, Operation, audit};
+use crate::source::files::{self, Mode};
+use crate::source::json_edit::JsonFile;
+use crate::source::{desired, layout};
+use crate::spec::access::{AccessRule, AccessRules, Ruling};
+use crate::spec::{self, FileKind, Spec};
+use crate::store::Store;
+
+const SYSTEM: i32 = 200;
+const ONE_NAMESPACE: i32 = 100;
+const THE_REST: i32 = 10;
+
+/// Fails if the file does not load, so that nothing gets past a rule that cannot be read.
+pub fn rules(ctx: &Context) -> Result<AccessRules> {
+    let file =
+        desired::load_file(FileKind::AccessRules, &ctx.home.root().join(layout::ACCESS_RULES));
+    Ok(match file.map(|file| file.loaded.into_result()).transpose()? {
+        Some(Spec::AccessRules(rules)) => rules,
+        _ => AccessRules::default(),
+    })
+}
+
+/// An id that could not stand in a subject goes by its handle there.
+fn subject(member: &Member) -> [&str; 4] {
+    let is_token = member.id.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+    ["relay", "agent", &member.namespace, if is_token { &member.id } else { &member.handle }]
+}
+
+fn matches(pattern: &str, member: &Member) -> bool {
+    let parts: Vec<_> = pattern.split('.').collect();
+    let has_length = parts.len() == 4 || (parts.len() < 4 && parts.last() == Some(&">"));
+    pattern == "*"
+        || (has_length
+            && parts.iter().zip(subject(member)).all(|(part, own)| [own, "*", ">"].contains(part)))
+}
+
+/// Of two rules with the same priority, the one that denies wins.
+pub fn allows(rules: &AccessRules, from: &Member, to: &Member) -> bool {
+    let built_in = match () {
+        () if from.is_system || to.is_system => (SYSTEM, Ruling::Allow),
+        () if from.namespace == to.namespace => (ONE_NAMESPACE, Ruling::Allow),
+        () => (THE_REST, Ruling::Deny),
+    };
+    let written = rules.0.iter().filter(|rule| matches(&rule.from, from) && matches(&rule.to, to));
+    from.path != to.path
+        && written.map(|rule| (rule.priority, rule.action)).fold(built_in, Ord::max).1
+            == Ruling::Allow
+}
+
+/// Writes a rule for one way between two agents or namespaces, in place of any for just those two.
+pub fn set(
+    ctx: &Context,
+    store: &Store,
+    actor: Actor,
+    ends: [&str; 2],
+    action: Ruling,
+) -> Result<AccessRule> {
+    actor.require(Operation::ChangeTeam)?;
+    let roster = Roster::load(ctx);
+    let pattern = |name: &str| match name.strip_suffix("/*") {
+        Some(namespace) => Ok(format!("relay.agent.{}.*", crate::text::slug(namespace))),
+        None => roster.named(name).map(|member| subject(member).join(".")),
+    };
+    // A no has to beat whatever is built in, and a rule for an agent one for its namespace.
+    let named = ends.iter().filter(|name| !name.ends_with("/*")).count() as i32;
+    let rule = AccessRule {
+        from: pattern(ends[0])?,
+        to: pattern(ends[1])?,
+        action,
+        priority: SYSTEM + 10 * (1 + named),
+    };
+    let path = ctx.home.private_folder("relay")?.join("access-rules.json");
+    files::update_text(&path, Mode::Private, |before| {
+        let before = before.unwrap_or("[]\n");
+        spec::load(FileKind::AccessRules, &path, before).into_result()?;
+        let mut file = JsonFile::parse(before)?;
+        file.remove_items(&[], |old| old["from"] == rule.from && old["to"] == rule.to);
+        file.push(&[], &json!(rule))?;
+        spec::load(FileKind::AccessRules, &path, &file.text()).into_result()?;
+        Ok(file.text())
+    })?;
+    audit::append_for(
+        ctx,
+        store,
+        actor,
+        audit::Kind::Setting,
+        &format!("messages from {} to {}", ends[0], ends[1]),
+        action.as_str(),
+    )?;
+    Ok(rule)
+}
