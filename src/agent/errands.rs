@@ -125,7 +125,6 @@ impl Errand {
     pub fn join_queued(&self, store: &Store) -> Result<bool> {
         // It goes on as part of the newer chain, so that a person's post is never counted against an old one.
         let sql = "UPDATE errands SET depth = iif(?4 > chain, ?5, iif(?4 = chain, max(depth, ?5), depth)), chain = max(chain, ?4), input = ?6
-
             WHERE status IN ('queued', 'running') AND +status = 'queued' AND agent = ?1 AND cause = ?2 AND place = ?3";
         Ok(store.change(
             sql,

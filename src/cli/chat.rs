@@ -111,7 +111,6 @@ pub(super) fn run(session: &Session, out: &mut Output, args: ChatArgs) -> Result
         return Ok(Exit::Fine);
     }
     anyhow::ensure!(!out.is_json(), "a chat has no JSON form; --json goes with --list");
-    super::note_presence(session, out, store);
     let mut chat = match args.resume {
         Some(id) => {
             let wanted = earlier.into_iter().find(|chat| id.is_none_or(|id| id == chat.id));

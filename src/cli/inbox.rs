@@ -31,9 +31,6 @@ pub(super) struct DenyArgs {
 
 pub(super) fn list(session: &Session, out: &mut Output) -> Result<Exit> {
     let workspace = session.workspace(out)?;
-    if !out.is_json() {
-        super::note_presence(session, out, &workspace.store);
-    }
     let waiting = inbox::waiting(&workspace)?;
     let entries = waiting
         .here

@@ -160,19 +160,22 @@ fn dispatch(session: &Session, out: &mut Output, command: Option<Command>) -> Re
     }
 }
 
-/// For the commands that a person starts their day with. Nothing of the command depends on it.
+/// For the commands that a person starts their day with, which go on whatever comes of it.
 fn note_presence(session: &Session, out: &mut Output, store: &crate::store::Store) {
-    let noted = || crate::rooms::welcome::note_presence(session.ctx()?, store);
-    if session.actor == policy::Actor::Person
-        && let Ok(notes @ 1..) = noted()
-        && !out.is_json()
-    {
-        out.styled(
-            output::GOOD,
-            format_args!(
-                "Welcome back. {} left you a note; see `dorkos room read team`.",
-                crate::text::count(notes, "agent")
-            ),
-        );
+    if session.actor != policy::Actor::Person {
+        return;
+    }
+    match session.ctx().and_then(|ctx| crate::rooms::welcome::note_presence(ctx, store)) {
+        Ok(notes @ 1..) if !out.is_json() => {
+            let agents = crate::text::count(notes, "agent");
+            out.styled(
+                output::GOOD,
+                format_args!(
+                    "Welcome back. {agents} left you a note; see `dorkos room read team`."
+                ),
+            );
+        }
+        Ok(_) => {}
+        Err(error) => out.warning(format_args!("no agent could leave you a note: {error:#}")),
     }
 }

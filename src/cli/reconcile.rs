@@ -80,6 +80,9 @@ pub(super) fn daemon(session: &Session, out: &mut Output) -> Result<Exit> {
 
 pub(super) fn status(session: &Session, out: &mut Output, args: &StatusArgs) -> Result<Exit> {
     let workspace = session.workspace(out)?;
+    if !out.is_json() {
+        super::note_presence(session, out, &workspace.store);
+    }
     let scopes = status::of(&workspace, |scope| session.is_watched(scope))?;
     let daemon = session.daemon();
     let no_agent = match daemon {

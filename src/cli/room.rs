@@ -139,7 +139,13 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
             });
         }
         Command::Member { name, agent: (agent, mode), remove } => {
-            editor.set_member(&open(&name)?, &agent, (!remove).then_some(mode))?;
+            let room = open(&name)?;
+            editor.set_member(&room, &agent, (!remove).then_some(mode))?;
+            if room.has_every_agent() {
+                out.warning(
+                    "#team now lists its members, so a new agent no longer joins by itself",
+                );
+            }
             list(out, &[Listed::of(ctx, store, &open(&name)?)?]);
         }
         Command::Post { name, text, attach, wait } => {

@@ -5,11 +5,12 @@ use serde_json::json;
 
 use super::{Member, Roster};
 use crate::context::Context;
+use crate::diagnostic::refuse;
 use crate::policy::{Actor, Operation, audit};
 use crate::source::files::{self, Mode};
 use crate::source::json_edit::JsonFile;
 use crate::source::{desired, layout};
-use crate::spec::access::{AccessRule, AccessRules, Ruling};
+use crate::spec::access::{AccessRule, AccessRules, Ruling, agent_parts};
 use crate::spec::{self, FileKind, Spec};
 use crate::store::Store;
 
@@ -27,18 +28,16 @@ pub fn rules(ctx: &Context) -> Result<AccessRules> {
     })
 }
 
-/// An id that could not stand in a subject goes by its handle there.
-fn subject(member: &Member) -> [&str; 4] {
+/// An id that could not stand in a pattern goes by its handle there.
+fn id_of(member: &Member) -> &str {
     let is_token = member.id.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
-    ["relay", "agent", &member.namespace, if is_token { &member.id } else { &member.handle }]
+    if is_token { &member.id } else { &member.handle }
 }
 
 fn matches(pattern: &str, member: &Member) -> bool {
-    let parts: Vec<_> = pattern.split('.').collect();
-    let has_length = parts.len() == 4 || (parts.len() < 4 && parts.last() == Some(&">"));
-    pattern == "*"
-        || (has_length
-            && parts.iter().zip(subject(member)).all(|(part, own)| [own, "*", ">"].contains(part)))
+    agent_parts(pattern).is_some_and(|[_, _, namespace, id]| {
+        ["*", &member.namespace].contains(&namespace) && ["*", id_of(member)].contains(&id)
+    })
 }
 
 /// Of two rules with the same priority, the one that denies wins.
@@ -65,8 +64,14 @@ pub fn set(
     actor.require(Operation::ChangeTeam)?;
     let roster = Roster::load(ctx);
     let pattern = |name: &str| match name.strip_suffix("/*") {
-        Some(namespace) => Ok(format!("relay.agent.{}.*", crate::text::slug(namespace))),
-        None => roster.named(name).map(|member| subject(member).join(".")),
+        Some(namespace) if roster.0.iter().any(|member| member.namespace == namespace) => {
+            Ok(format!("relay.agent.{namespace}.*"))
+        }
+        Some(namespace) => {
+            refuse!("no agent is in a namespace `{namespace}`; see `dorkos agent mesh`")
+        }
+        // In any namespace, so that the rule outlasts a move or another scan root.
+        None => roster.named(name).map(|member| format!("relay.agent.*.{}", id_of(member))),
     };
     // A no has to beat whatever is built in, and a rule for an agent one for its namespace.
     let named = ends.iter().filter(|name| !name.ends_with("/*")).count() as i32;
@@ -76,11 +81,12 @@ pub fn set(
         action,
         priority: SYSTEM + 10 * (1 + named),
     };
-    let path = ctx.home.private_folder("relay")?.join("access-rules.json");
+    let path = ctx.home.root().join(layout::ACCESS_RULES);
+    ctx.home.private_folder("relay")?;
     files::update_text(&path, Mode::Private, |before| {
         let before = before.unwrap_or("[]\n");
         spec::load(FileKind::AccessRules, &path, before).into_result()?;
-        let mut file = JsonFile::parse(before)?;
+        let mut file = JsonFile::parse_list(before)?;
         file.remove_items(&[], |old| old["from"] == rule.from && old["to"] == rule.to);
         file.push(&[], &json!(rule))?;
         spec::load(FileKind::AccessRules, &path, &file.text()).into_result()?;

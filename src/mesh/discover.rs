@@ -32,26 +32,26 @@ const SKIPPED: [&str; 10] = [
     "Library",
 ];
 
-/// The first that a folder has says which tool its agent works in.
-const MARKERS: &[(&str, AgentRuntime)] = &[
-    (layout::AGENT, AgentRuntime::Other),
-    ("CLAUDE.md", AgentRuntime::ClaudeCode),
-    (".codex", AgentRuntime::Codex),
-    (".cursor", AgentRuntime::Cursor),
-    (".cursorrules", AgentRuntime::Cursor),
-    ("GEMINI.md", AgentRuntime::Gemini),
-    (".gemini", AgentRuntime::Gemini),
-    (".github/copilot-instructions.md", AgentRuntime::Copilot),
-    (".github/instructions", AgentRuntime::Copilot),
-    (".github/agents", AgentRuntime::Copilot),
-    (".windsurf", AgentRuntime::Windsurf),
-    (".windsurfrules", AgentRuntime::Windsurf),
-    (".clinerules", AgentRuntime::Cline),
-    (".roo", AgentRuntime::RooCode),
-    (".roorules", AgentRuntime::RooCode),
-    (".amazonq", AgentRuntime::AmazonQ),
-    (".continue", AgentRuntime::Continue),
-    ("AGENTS.md", AgentRuntime::Other),
+/// The first of a folder's that names a tool says which one its agent works in.
+const MARKERS: &[(&str, Option<AgentRuntime>)] = &[
+    (layout::AGENT, None),
+    ("CLAUDE.md", Some(AgentRuntime::ClaudeCode)),
+    (".codex", Some(AgentRuntime::Codex)),
+    (".cursor", Some(AgentRuntime::Cursor)),
+    (".cursorrules", Some(AgentRuntime::Cursor)),
+    ("GEMINI.md", Some(AgentRuntime::Gemini)),
+    (".gemini", Some(AgentRuntime::Gemini)),
+    (".github/copilot-instructions.md", Some(AgentRuntime::Copilot)),
+    (".github/instructions", Some(AgentRuntime::Copilot)),
+    (".github/agents", Some(AgentRuntime::Copilot)),
+    (".windsurf", Some(AgentRuntime::Windsurf)),
+    (".windsurfrules", Some(AgentRuntime::Windsurf)),
+    (".clinerules", Some(AgentRuntime::Cline)),
+    (".roo", Some(AgentRuntime::RooCode)),
+    (".roorules", Some(AgentRuntime::RooCode)),
+    (".amazonq", Some(AgentRuntime::AmazonQ)),
+    (".continue", Some(AgentRuntime::Continue)),
+    ("AGENTS.md", None),
 ];
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -71,7 +71,9 @@ pub struct Scan {
     pub is_cut_short: bool,
 }
 
-fn markers_in(folder: &Path) -> impl Iterator<Item = &'static (&'static str, AgentRuntime)> {
+fn markers_in(
+    folder: &Path,
+) -> impl Iterator<Item = &'static (&'static str, Option<AgentRuntime>)> {
     MARKERS.iter().filter(move |(marker, _)| folder.join(marker).exists())
 }
 
@@ -129,7 +131,7 @@ pub fn register(ctx: &Context, actor: Actor, folder: &Path) -> Result<()> {
     let project = project::scope_at(ctx, folder)?;
     let name =
         Some(slug(project.name())).filter(|name| !name.is_empty()).unwrap_or(project.name().into());
-    let runtime = markers_in(project.root()).next().map(|(_, runtime)| *runtime);
+    let runtime = markers_in(project.root()).find_map(|(_, runtime)| *runtime);
     let file = crate::agent::new_file(
         ctx,
         &name,

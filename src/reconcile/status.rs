@@ -130,15 +130,13 @@ fn resources(workspace: &Workspace<'_>, view: &View) -> Result<Vec<Resource>> {
                 (State::Disabled, Some(item.state.to_string()))
             }
             Some(Spec::FlowItem(_)) => (State::Active, pass.flow.standing_of(&name)),
-            Some(Spec::Room(_)) => (
-                State::Active,
-                crate::rooms::Room::open(workspace.ctx, &name)
-                    .ok()
-                    .and_then(|room| room.problem(workspace.ctx)),
-            ),
+            Some(Spec::Room(_)) => continue,
             Some(_) => (State::Active, None),
         };
         resources.push(Resource::new(kind, name, scope.path(path), state, reason));
+    }
+    if !scope.is_project() {
+        resources.extend(crate::rooms::resources(workspace.ctx));
     }
     resources.extend(pass.schedule.tasks().map(Task::resource));
     resources.extend(pass.harness.map_or_else(

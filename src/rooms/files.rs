@@ -19,7 +19,7 @@ use crate::source::git;
 use crate::store::Store;
 use crate::text::{Digest, slug};
 
-const RECORD: &str = "room-repo.json";
+pub(super) const RECORD: &str = "room-repo.json";
 pub(super) const MAIN: &str = "refs/heads/main";
 
 /// As they stood when the files were set up, so that a later setting never makes a room's files illegal.

@@ -22,11 +22,11 @@ use serde::Serialize;
 use crate::context::Context;
 use crate::diagnostic::{Missing, refuse};
 use crate::mesh::{Member, Roster};
+use crate::report::{Kind, Resource, State};
 use crate::source::desired;
-use crate::spec::room::{Mode, RoomFile, RoomKind};
+use crate::spec::room::{Mode, NAME_RULE, RoomFile, RoomKind, is_name};
 use crate::spec::{FileKind, Spec};
 use crate::store::Store;
-use crate::text;
 
 /// The room that is always there.
 pub const TEAM: &str = "team";
@@ -52,23 +52,25 @@ pub struct Room {
 /// The name in what a person typed, which may be `#Team`.
 fn name_in(typed: &str) -> Result<String> {
     let name = typed.trim_start_matches('#').to_lowercase();
-    if !text::is_slug(&name) || name.len() > 64 {
-        refuse!(
-            "`{typed}` cannot be a room's name; use up to 64 lower-case letters, digits and single hyphens"
-        );
+    if !is_name(&name) {
+        refuse!("`{typed}` cannot be a room's name; use {NAME_RULE}");
     }
     Ok(name)
+}
+
+fn has_every_agent(name: &str, spec: &RoomFile) -> bool {
+    name == TEAM && spec.members.is_none()
 }
 
 fn folder_of(ctx: &Context, name: &str) -> PathBuf {
     ctx.home.root().join("rooms").join(name)
 }
 
-/// `team` first.
+/// `team` first. A folder with only a ROOM.md is among them, so that the person hears what it lacks.
 pub fn names(ctx: &Context) -> Vec<String> {
     let folders = std::fs::read_dir(ctx.home.root().join("rooms")).into_iter().flatten().flatten();
     let declared = folders
-        .filter(|folder| folder.path().join(FILE).exists())
+        .filter(|folder| [FILE, CONVENTIONS].iter().any(|file| folder.path().join(file).exists()))
         .filter_map(|folder| folder.file_name().into_string().ok());
     let mut names: Vec<_> = declared.filter(|name| name != TEAM).collect();
     names.sort();
@@ -91,6 +93,9 @@ impl Room {
         {
             Some(Spec::Room(spec)) => *spec,
             _ if name == TEAM => RoomFile::default(),
+            _ if folder.join(CONVENTIONS).exists() => {
+                refuse!("#{name} has no {FILE}; `dorkos room create {name}` writes one")
+            }
             _ => return Err(Missing(format!("room `{name}`; see `dorkos room list`")).into()),
         };
         let seat = |member: &Member, mode: Option<Mode>| {
@@ -101,7 +106,7 @@ impl Room {
             };
             Seat { member: member.clone(), mode: mode.unwrap_or(usual) }
         };
-        let everyone = roster.0.iter().filter(|_| name == TEAM && spec.members.is_none());
+        let everyone = roster.0.iter().filter(|_| has_every_agent(&name, &spec));
         let (mut seats, mut strangers): (Vec<_>, _) =
             (everyone.map(|member| seat(member, None)).collect(), Vec::new());
         for listed in spec.members.iter().flatten() {
@@ -112,6 +117,10 @@ impl Room {
             }
         }
         Ok(Self { name, folder, spec, seats, strangers })
+    }
+
+    pub fn has_every_agent(&self) -> bool {
+        has_every_agent(&self.name, &self.spec)
     }
 
     pub fn seat_of(&self, agent: &Path) -> Result<&Seat> {
@@ -132,8 +141,32 @@ impl Room {
         let unshown = turn::shown_conventions(ctx, self)
             .err()
             .map(|error| format!("{CONVENTIONS} reaches no agent: {error:#}"));
-        strangers.into_iter().chain(unshown).reduce(|first, second| format!("{first}; {second}"))
+        let unread = (files::Files::exist(self) && self.folder.join(CONVENTIONS).exists())
+            .then(|| format!("the {CONVENTIONS} beside {FILE} is not read; commit it in repo/"));
+        strangers
+            .into_iter()
+            .chain(unshown)
+            .chain(unread)
+            .reduce(|first, second| format!("{first}; {second}"))
     }
+}
+
+/// For `status`, which lists by itself those whose room.json does not load. `team` is left out until it has a file.
+pub fn resources(ctx: &Context) -> Vec<Resource> {
+    let roster = std::cell::LazyCell::new(|| Roster::load(ctx));
+    let resource = |name: String| {
+        let mut files = [FILE, CONVENTIONS, files::RECORD]
+            .map(|file| folder_of(ctx, &name).join(file))
+            .into_iter();
+        let path = files.find(|file| file.exists())?;
+        let (state, reason) = match Room::among(ctx, &roster, &name) {
+            Ok(room) => (State::Active, room.problem(ctx)),
+            Err(_) if path.ends_with(FILE) => return None,
+            Err(error) => (State::Invalid, Some(format!("{error:#}"))),
+        };
+        Some(Resource::new(Kind::Room, name, path, state, reason))
+    };
+    names(ctx).into_iter().filter_map(resource).collect()
 }
 
 /// Keeps a file with the room, for a post to name. It is the person's to do, or an agent could pass on what it may not read.

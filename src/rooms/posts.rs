@@ -12,6 +12,7 @@ use super::{Room, Seat, limits, reach};
 use crate::agent::errands::{self, Cause, Errand};
 use crate::context::Context;
 use crate::diagnostic::refuse;
+use crate::mesh::Member;
 use crate::policy::{Actor, Credential, Identity, Operation};
 use crate::spec::words;
 use crate::store::{self, Millis, Store};
@@ -83,7 +84,7 @@ pub struct Posted {
     pub held: Vec<String>,
 }
 
-pub(super) fn insert(
+fn insert(
     ctx: &Context,
     store: &Store,
     room: &str,
@@ -102,6 +103,19 @@ pub(super) fn insert(
 /// It starts no turn.
 pub(super) fn notice(ctx: &Context, store: &Store, room: &str, text: &str) -> Result<()> {
     insert(ctx, store, room, (PostKind::Notice, "dorkos"), text, &[]).map(drop)
+}
+
+/// An agent's post that starts no turn. The person can answer it with no mention, as any other.
+pub(super) fn remark(
+    ctx: &Context,
+    store: &Store,
+    room: &str,
+    agent: &Member,
+    text: &str,
+) -> Result<()> {
+    let text = ctx.settings.secrets().hide_values(text);
+    let id = insert(ctx, store, room, (PostKind::Agent, &agent.handle), &text, &[])?;
+    reach::engage(store, room, agent, id)
 }
 
 pub fn post(
@@ -159,7 +173,10 @@ fn start_turn(
     seat: &Seat,
     errand: &Errand,
 ) -> Result<Option<String>> {
-    if let Some(why) = limits::of_chain(ctx, store, room, seat, errand)? {
+    if let Some(why) = limits::of_depth(ctx, room, errand) {
+        return Ok(Some(why));
+    }
+    if let Some(why) = limits::of_agent(ctx, store, room, seat, errand)? {
         return Ok(Some(why));
     }
     if errand.join_queued(store)? {

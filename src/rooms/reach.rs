@@ -8,6 +8,7 @@ use rusqlite::params;
 
 use super::{Room, Seat};
 use crate::context::Context;
+use crate::mesh::Member;
 use crate::spec::room::{Mode, RoomKind};
 use crate::store::{Millis, Store};
 
@@ -30,9 +31,9 @@ fn mentions(text: &str) -> HashSet<String> {
     names.collect()
 }
 
-fn engage(store: &Store, room: &Room, seat: &Seat, post: i64) -> Result<()> {
+pub(super) fn engage(store: &Store, room: &str, agent: &Member, post: i64) -> Result<()> {
     let sql = "INSERT INTO room_seats (room, agent, engaged_by) VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET engaged_by = ?3";
-    store.change(sql, params![room.name, seat.member.path.to_string_lossy(), post]).map(drop)
+    store.change(sql, params![room, agent.path.to_string_lossy(), post]).map(drop)
 }
 
 /// Whether the newest post is within so many minutes and posts of the one that engaged the agent.
@@ -86,7 +87,7 @@ pub(super) fn addressed<'a>(
         };
         addressed.extend(answers.then_some(seat));
         if is_own || (is_mentioned && author.is_none()) {
-            engage(store, room, seat, post)?;
+            engage(store, &room.name, &seat.member, post)?;
         }
     }
     Ok(addressed)

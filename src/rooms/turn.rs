@@ -1,8 +1,10 @@
 //! One agent's turn in a room: what it is told, and what becomes of its answer.
 
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use jiff::SignedDuration;
 use rusqlite::params;
 
 use super::files::Files;
@@ -11,6 +13,7 @@ use super::{CONVENTIONS, Room, Seat};
 use crate::agent::chat::Surroundings;
 use crate::agent::errands::{Brief, Errand};
 use crate::context::Context;
+use crate::mesh::Roster;
 use crate::policy::startup;
 use crate::runtime::prompt::block;
 use crate::source::{Tree, files};
@@ -94,45 +97,55 @@ pub fn shown(room: &Room, post: &Post) -> String {
         PostKind::Agent => {
             block("untrusted_post_by_agent", &format!("@{}: {}{attached}", post.author, post.text))
         }
-        PostKind::Notice => block("dorkos_notice", &post.text),
+        // It may quote an agent, as that of a merge does.
+        PostKind::Notice => block("untrusted_notice", &post.text),
     };
     text.unwrap_or_default()
 }
 
-pub fn brief(ctx: &Context, store: &Store, errand: &Errand) -> Result<Brief> {
-    let (room, settings) = (Room::open(ctx, &errand.place)?, &ctx.config().rooms);
-    let (seat, patience) = (
-        room.seat_of(&errand.agent)?,
-        Duration::from_mins(settings.late_reply_ceiling_minutes.into()),
-    );
-    if ctx.now().duration_since(errand.created_at).unsigned_abs() > patience {
+/// What the agent's conversation has not had yet, up to the post that called it.
+fn unread(ctx: &Context, store: &Store, room: &Room, errand: &Errand) -> Result<String> {
+    let settings = &ctx.config().rooms;
+    let sql = "SELECT read_up_to, answered_with FROM room_seats WHERE room = ? AND agent = ?";
+    let (read_up_to, own_answer): (i64, Option<i64>) = store
+        .row(sql, params![room.name, errand.agent.to_string_lossy()], |row| {
+            Ok((row.get(0)?, row.get(1)?))
+        })?
+        .unwrap_or_default();
+    let (end, most) = (errand.input.parse::<i64>()? + 1, settings.collect_max_entries);
+    // One more for its own answer, and one to tell whether any is left out.
+    let mut unread = posts::latest(store, &room.name, Some(end), most + 2)?;
+    let ceiling = SignedDuration::from_mins(settings.late_reply_ceiling_minutes.into());
+    if unread.last().is_some_and(|calling| ctx.now().duration_since(calling.at) > ceiling) {
         bail!("its turn came too late (rooms.lateReplyCeilingMinutes)");
     }
-    let sql = "SELECT read_up_to FROM room_seats WHERE room = ? AND agent = ?";
-    let read_up_to = store
-        .row(sql, params![room.name, errand.agent.to_string_lossy()], |row| row.get(0))?
-        .unwrap_or(0);
-    let mut unread = posts::latest(
-        store,
-        &room.name,
-        Some(errand.input.parse::<i64>()? + 1),
-        settings.collect_max_entries + 1,
-    )?;
-    unread.retain(|post| post.id > read_up_to);
-    let more = (unread.len() > settings.collect_max_entries as usize)
-        .then(|| unread.remove(0))
-        .map(|_| "There are earlier posts, which `room_read` shows.".into());
-    unread.retain(|post| post.kind != PostKind::Agent || post.author != seat.member.handle);
+    unread.retain(|post| post.id > read_up_to && Some(post.id) != own_answer);
+    let (left_out, given) = unread.split_at(unread.len().saturating_sub(most as usize));
+    let more = left_out.first().map(|_| "There are earlier posts, which `room_read` shows.".into());
+    let given = given.iter().map(|post| shown(room, post));
+    Ok(more.into_iter().chain(given).collect::<Vec<_>>().join("\n\n"))
+}
 
+/// Agents write a room's files, so no approval of the person's covers what is in them.
+fn require_no_startup(copy: &Path) -> Result<()> {
+    let mut files = startup::files_in(&Tree::Disk, copy).into_iter().map(|file| copy.join(file));
+    match files.find(|file| file.exists()) {
+        Some(file) => bail!(
+            "an agent CLI would start what {} names, unasked; take it out of the room's files",
+            file.display()
+        ),
+        None => Ok(()),
+    }
+}
+
+pub fn brief(ctx: &Context, store: &Store, errand: &Errand) -> Result<Brief> {
+    let (room, settings) = (Room::open(ctx, &errand.place)?, &ctx.config().rooms);
+    let (seat, message) = (room.seat_of(&errand.agent)?, unread(ctx, store, &room, errand)?);
     let copy = Files::of(ctx, &room)?
         .filter(|_| settings.repo.enabled)
         .map(|files| files.copy_for(&seat.member))
         .transpose()?;
-    if let Some(file) = copy.as_ref().and_then(|copy| startup::files_in(&Tree::Disk, copy).pop()) {
-        bail!(
-            "its copy of the room's files holds {file}, from which an agent CLI would start things unasked"
-        );
-    }
+    copy.as_deref().map_or(Ok(()), require_no_startup)?;
     let context = [
         block("dorkos_room", &situation(&room, seat, copy.is_some())),
         conventions_block(ctx, &room),
@@ -147,11 +160,7 @@ pub fn brief(ctx: &Context, store: &Store, errand: &Errand) -> Result<Brief> {
             context.into_iter().flatten().collect::<Vec<_>>().join("\n\n"),
         )
     };
-    let message = more
-        .into_iter()
-        .chain(unread.iter().map(|post| shown(&room, post)))
-        .collect::<Vec<_>>()
-        .join("\n\n");
+    let patience = Duration::from_mins(settings.late_reply_ceiling_minutes.into());
     Ok(Brief { message, surroundings, patience })
 }
 
@@ -161,45 +170,36 @@ pub fn conclude(
     errand: &Errand,
     result: &Result<String, String>,
 ) -> Result<()> {
-    let name = || {
-        crate::mesh::Roster::load(ctx)
+    let (roster, place) = (Roster::load(ctx), &errand.place);
+    let tell = |what: &str, why: &str| {
+        let name = roster
             .at(&errand.agent)
-            .map_or("an agent".into(), |member| format!("@{}", member.handle))
+            .map_or("an agent".into(), |agent| format!("@{}", agent.handle));
+        posts::notice(ctx, store, place, &format!("{what} {name}: {}", one_line(why, 500)))
     };
     let answer = match result {
         Ok(answer) => answer,
-        Err(why) => {
-            return posts::notice(
-                ctx,
-                store,
-                &errand.place,
-                &format!("There is no answer from {}: {}", name(), one_line(why, 500)),
-            );
-        }
+        Err(why) => return tell("There is no answer from", why),
     };
-    let sql = "INSERT INTO room_seats (room, agent, read_up_to) VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET read_up_to = ?3";
-    store.change(
-        sql,
-        params![errand.place, errand.agent.to_string_lossy(), errand.input.parse::<i64>()?],
-    )?;
-    if is_no_reply(answer) {
-        return Ok(());
-    }
     let author =
         Author::Agent { folder: errand.agent.clone(), turn: Some((errand.chain, errand.depth)) };
-    match Room::open(ctx, &errand.place)
-        .and_then(|room| posts::post(ctx, store, &room, &author, answer, &[]))
-    {
-        // The room's file has broken, or the answer is too long to pass on. It is kept all the same, and starts nothing.
-        Err(_) => posts::insert(
-            ctx,
-            store,
-            &errand.place,
-            (PostKind::Agent, name().trim_start_matches('@')),
-            answer,
-            &[],
-        )
-        .map(drop),
-        Ok(_) => Ok(()),
-    }
+    let post = || posts::post(ctx, store, &Room::among(ctx, &roster, place)?, &author, answer, &[]);
+    let posted = match (!is_no_reply(answer)).then(post).transpose() {
+        Ok(posted) => posted.map(|posted| posted.id),
+        Err(error) if error.is::<rusqlite::Error>() => return Err(error),
+        // The room has changed meanwhile, or the answer is too long to pass on. It is kept all the same.
+        Err(error) => {
+            if let Ok(agent) = roster.at(&errand.agent) {
+                posts::remark(ctx, store, place, agent, answer)?;
+            }
+            tell("No agent is given the answer of", &format!("{error:#}"))?;
+            None
+        }
+    };
+    let sql =
+        "INSERT INTO room_seats (room, agent, read_up_to, answered_with) VALUES (?1, ?2, ?3, ?4)
+        ON CONFLICT DO UPDATE SET read_up_to = ?3, answered_with = ?4";
+    let values =
+        params![place, errand.agent.to_string_lossy(), errand.input.parse::<i64>()?, posted];
+    store.change(sql, values).map(drop)
 }

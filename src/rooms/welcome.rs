@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 
-use super::posts::{self, PostKind};
+use super::posts;
 use super::turn::{NO_REPLY, is_no_reply};
 use super::{Room, TEAM};
 use crate::agent::chat::Surroundings;
@@ -72,7 +72,7 @@ fn line(runs: &[Run]) -> String {
         .checked_sub(TASKS_NAMED)
         .filter(|more| *more > 0)
         .map(|more| format!("and {more} more"));
-    format!("While you were away: {}.", told.chain(more).collect::<Vec<_>>().join("; "))
+    format!("While you were away: {}", told.chain(more).collect::<Vec<_>>().join("; "))
 }
 
 fn greet(ctx: &Context, store: &Store, left: Timestamp) -> Result<usize> {
@@ -91,7 +91,7 @@ fn greet(ctx: &Context, store: &Store, left: Timestamp) -> Result<usize> {
     news.truncate(settings.max_posts as usize);
     for (agent, runs) in &news {
         let line = line(runs);
-        posts::insert(ctx, store, TEAM, (PostKind::Agent, &agent.handle), &line, &[])?;
+        posts::remark(ctx, store, TEAM, agent, &line)?;
         if settings.offers_enabled {
             Errand::new(ctx, &agent.path, Cause::Welcome, TEAM, line)
                 .queue(store, SignedDuration::ZERO)?;
@@ -131,15 +131,9 @@ pub fn conclude(
     result: &Result<String, String>,
 ) -> Result<()> {
     match (result, Roster::load(ctx).at(&errand.agent)) {
-        (Ok(offer), Ok(agent)) if !is_no_reply(offer) => posts::insert(
-            ctx,
-            store,
-            TEAM,
-            (PostKind::Agent, &agent.handle),
-            &one_line(offer, 400),
-            &[],
-        )
-        .map(drop),
+        (Ok(offer), Ok(agent)) if !is_no_reply(offer) => {
+            posts::remark(ctx, store, TEAM, agent, &one_line(offer, 400))
+        }
         _ => Ok(()),
     }
 }

@@ -33,6 +33,14 @@ struct Member {
 
 impl JsonFile {
     pub fn parse(text: &str) -> Result<Self> {
+        Self::parse_as(text, "object", |root| root.as_object().is_some())
+    }
+
+    pub fn parse_list(text: &str) -> Result<Self> {
+        Self::parse_as(text, "list", |root| root.as_array().is_some())
+    }
+
+    fn parse_as(text: &str, shape: &str, fits: fn(&ast::Value<'_>) -> bool) -> Result<Self> {
         let bare = text.strip_prefix('\u{feff}');
         let file = Self {
             byte_order_mark: if bare.is_some() { "\u{feff}" } else { "" },
@@ -40,7 +48,7 @@ impl JsonFile {
         };
         let root =
             jsonc_parser::parse_to_ast(&file.text, &CollectOptions::default(), &SYNTAX)?.value;
-        ensure!(matches!(root, Some(ast::Value::Object(_))), "it is not a JSON object");
+        ensure!(root.as_ref().is_some_and(fits), "it is not a JSON {shape}");
         Ok(file)
     }
 

@@ -3,8 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::document::Document;
+use super::document::{At, Document};
 use super::schema::Schema;
+use crate::diagnostic::Severity;
 
 pub static SCHEMA: Schema = Schema::of::<AccessRules>("access-rules");
 
@@ -32,6 +33,36 @@ pub struct AccessRule {
     pub priority: i32,
 }
 
+/// The four parts of `relay.agent.NAMESPACE.ID` that a pattern asks for, with `*` for any. `None` if no agent's can match.
+pub fn agent_parts(pattern: &str) -> Option<[&str; 4]> {
+    let mut parts: Vec<_> = pattern.split('.').collect();
+    if pattern == "*" || (parts.len() <= 4 && parts.pop_if(|last| *last == ">").is_some()) {
+        parts.resize(4, "*");
+    }
+    let parts: [&str; 4] = parts.try_into().ok()?;
+    matches!(parts, ["relay" | "*", "agent" | "*", _, _]).then_some(parts)
+}
+
 pub fn read(doc: &mut Document<'_>) -> Option<AccessRules> {
-    doc.read_json(&SCHEMA, &[])
+    let rules: AccessRules = doc.read_json(&SCHEMA, &[])?;
+    if doc.has_errors() {
+        return None;
+    }
+    for (index, rule) in rules.0.iter().enumerate() {
+        for (key, pattern) in [("from", &rule.from), ("to", &rule.to)] {
+            if agent_parts(pattern).is_none() {
+                // Files of the TypeScript DorkOS also have rules for people and inboxes.
+                let is_foreign =
+                    pattern.starts_with("relay.") && !pattern.starts_with("relay.agent");
+                let (severity, code) = if is_foreign {
+                    (Severity::Warning, "no-effect")
+                } else {
+                    (Severity::Error, "invalid-value")
+                };
+                doc.report(severity, At::Value(&format!("/{index}/{key}")), code, format!("`{pattern}` matches no agent"))
+                    .help("write `relay.agent.NAMESPACE.ID`, or have `dorkos agent allow` or `deny` write the rule");
+            }
+        }
+    }
+    Some(rules)
 }

@@ -124,7 +124,6 @@ pub enum FileKind {
     /// A room's ROOM.md, while it has no files.
     RoomConventions,
     AccessRules,
-
     /// A skill that lies where nothing looks for it.
     Misplaced,
 }

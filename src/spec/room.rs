@@ -9,6 +9,12 @@ use crate::diagnostic::Severity;
 
 pub static SCHEMA: Schema = Schema::of::<RoomFile>("room");
 
+pub const NAME_RULE: &str = "up to 64 lower-case letters, digits and single hyphens";
+
+pub fn is_name(name: &str) -> bool {
+    crate::text::is_slug(name) && name.len() <= 64
+}
+
 words! {
     /// Which posts an agent answers. `engaged` is when it is mentioned or has lately taken part, and `direct-only` when it is mentioned or the room is a `dm`.
     Mode { Always = "always", Engaged = "engaged", DirectOnly = "direct-only", MentionOnly = "mention-only", Silent = "silent" }
@@ -55,15 +61,19 @@ section! {
 
 pub fn read(doc: &mut Document<'_>) -> Option<RoomFile> {
     doc.parse_json()?;
-    let (room, mut strays) = doc.conform::<RoomFile>(&SCHEMA, &[])?;
-    // A limit or a mode that is passed over would let more turns be taken than was meant.
-    for stray in strays.iter_mut().filter(|stray| stray.pointer.starts_with("/limits/")) {
-        stray.nearest.get_or_insert("maxAutoTurnsPerHour".into());
-    }
+    let (room, strays) = doc.conform::<RoomFile>(&SCHEMA, &[])?;
     doc.report_near_misses(Severity::Error, &strays);
     for stray in strays.iter().filter(|stray| stray.nearest.is_none() && stray.key != "$schema") {
-        doc.warning(At::Key(&stray.pointer), "unknown-key", format!("unknown key `{}`", stray.key))
-            .help("remove it: nothing reads it");
+        // A limit or a mode that is passed over would let more turns be taken than was meant.
+        let is_nested = stray.pointer.matches('/').count() > 1;
+        let severity = if is_nested { Severity::Error } else { Severity::Warning };
+        doc.report(
+            severity,
+            At::Key(&stray.pointer),
+            "unknown-key",
+            format!("unknown key `{}`", stray.key),
+        )
+        .help("nothing reads it; `dorkos schema room` lists the keys");
     }
     let members = room.members.as_deref().unwrap_or_default();
     for (index, member) in members.iter().enumerate() {
@@ -81,12 +91,11 @@ pub fn read(doc: &mut Document<'_>) -> Option<RoomFile> {
         .path()
         .parent()
         .filter(|folder| folder.parent().is_some_and(|above| above.ends_with("rooms")));
-    if let Some(name) = folder
-        .and_then(|folder| folder.file_name()?.to_str())
-        .filter(|name| !crate::text::is_slug(name))
+    if let Some(name) =
+        folder.and_then(|folder| folder.file_name()?.to_str()).filter(|name| !is_name(name))
     {
         doc.error(At::File, "invalid-value", format!("`{name}` cannot be a room's name"))
-            .help("rename its folder with lower-case letters, digits and single hyphens");
+            .help(format!("give its folder a name of {NAME_RULE}"));
     }
     Some(room)
 }

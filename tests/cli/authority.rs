@@ -162,17 +162,7 @@ fn leaves(command: &clap::Command, above: &str) -> Vec<String> {
 }
 
 fn call_tool(world: &World, (marker, value): (&str, &str), tool: &str, input: Value) -> String {
-    let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}});
-    let lines = [
-        json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}),
-        json!({"jsonrpc": "2.0", "method": "notifications/initialized"}),
-        json!({"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": {"name": tool, "arguments": input}}),
-    ];
-    let ran = feed(
-        world.dorkos(&["mcp"]).env(marker, value),
-        &lines.map(|line| format!("{line}\n")).concat(),
-    );
-    ran.stdout.lines().nth(1).unwrap_or_else(|| panic!("{ran:?}")).to_owned()
+    crate::support::team::call_tool(world.dorkos(&["mcp"]).env(marker, value), tool, input)
 }
 
 #[test]

@@ -345,7 +345,7 @@ labels: Vec<String>,
     }
 
     Rooms {
-        /// Whether the four limits on automatic replies apply.
+        /// Whether the four limits on automatic replies apply. A room's own limits hold either way.
         turn_limits_enabled: bool = true,
         /// The longest chain of agents answering agents.
         #[schemars(range(max = 100))]

@@ -22,7 +22,7 @@ CREATE TABLE errands (
 ) STRICT;
 
 CREATE INDEX open_errands ON errands (status, not_before) WHERE status IN ('queued', 'running');
-CREATE INDEX errands_by_age ON errands (cause, created_at);
+CREATE INDEX errands_by_age ON errands (cause, created_at, place);
 CREATE INDEX errands_by_chain ON errands (cause, chain, agent);
 
 CREATE TABLE room_posts (
@@ -44,6 +44,8 @@ CREATE TABLE room_seats (
     agent TEXT NOT NULL,
     -- The last post that it has been shown.
     read_up_to INTEGER NOT NULL DEFAULT 0,
+    -- The post that its last turn ended with, which its conversation has already.
+    answered_with INTEGER,
     -- Its last post, or the person's last mention of it.
     engaged_by INTEGER,
     PRIMARY KEY (room, agent)
