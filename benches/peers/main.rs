@@ -8,6 +8,7 @@ mod measure;
 #[expect(unused, reason = "shared with the tests, which use the rest")]
 #[path = "../../tests/e2e/model.rs"]
 mod model;
+mod rooms;
 mod scale;
 mod schedules;
 #[expect(dead_code, reason = "shared with the tests, which use the rest")]
@@ -36,6 +37,7 @@ fn main() {
         ("turns", turns::turns),
         ("scale", scale::scale),
         ("console", console::pages),
+        ("rooms", rooms::rooms),
     ];
     for (_, run) in groups
         .iter()

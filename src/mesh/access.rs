@@ -17,6 +17,8 @@ use crate::store::Store;
 const SYSTEM: i32 = 200;
 const ONE_NAMESPACE: i32 = 100;
 const THE_REST: i32 = 10;
+/// Of a rule that `set` writes, by how many of its two ends are single agents. Each beats what is built in.
+const SET: [i32; 3] = [210, 220, 230];
 
 /// Fails if the file does not load, so that nothing gets past a rule that cannot be read.
 pub fn rules(ctx: &Context) -> Result<AccessRules> {
@@ -53,6 +55,18 @@ pub fn allows(rules: &AccessRules, from: &Member, to: &Member) -> bool {
             == Ruling::Allow
 }
 
+/// Whether a rule that the person has written by hand would stay, and undo the new one for some two agents.
+fn overrules(roster: &Roster, old: &AccessRule, new: &AccessRule) -> bool {
+    let overlap =
+        |a: &str, b: &str| roster.0.iter().any(|member| matches(a, member) && matches(b, member));
+    old.action != new.action
+        && (old.priority, old.action) > (new.priority, new.action)
+        && !SET.contains(&old.priority)
+        && (&old.from, &old.to) != (&new.from, &new.to)
+        && overlap(&old.from, &new.from)
+        && overlap(&old.to, &new.to)
+}
+
 /// Writes a rule for one way between two agents or namespaces, in place of any for just those two.
 pub fn set(
     ctx: &Context,
@@ -73,14 +87,17 @@ pub fn set(
         // In any namespace, so that the rule outlasts a move or another scan root.
         None => roster.named(name).map(|member| format!("relay.agent.*.{}", id_of(member))),
     };
-    // A no has to beat whatever is built in, and a rule for an agent one for its namespace.
-    let named = ends.iter().filter(|name| !name.ends_with("/*")).count() as i32;
-    let rule = AccessRule {
-        from: pattern(ends[0])?,
-        to: pattern(ends[1])?,
-        action,
-        priority: SYSTEM + 10 * (1 + named),
-    };
+    let named = ends.iter().filter(|name| !name.ends_with("/*")).count();
+    let rule =
+        AccessRule { from: pattern(ends[0])?, to: pattern(ends[1])?, action, priority: SET[named] };
+    if let Some(AccessRule { priority, .. }) =
+        rules(ctx)?.0.iter().find(|old| overrules(&roster, old, &rule))
+    {
+        refuse!(
+            "nothing was changed, since the rule with priority {priority} in {} says otherwise; edit it there",
+            layout::ACCESS_RULES
+        );
+    }
     let path = ctx.home.root().join(layout::ACCESS_RULES);
     ctx.home.private_folder("relay")?;
     files::update_text(&path, Mode::Private, |before| {

@@ -363,7 +363,9 @@ impl Copy<'_> {
         let is_on_branch =
             head.trim() == format!("ref: refs/heads/{}", self.branch()) && !self.is_merging();
         Ok(is_on_branch
-            && self.git("dorkos", &["status", "--porcelain", "--ignore-submodules"])?.is_empty())
+            && self
+                .git("dorkos", &["status", "--porcelain", "--ignore-submodules=dirty"])?
+                .is_empty())
     }
 
     pub(super) fn is_merging(&self) -> bool {

@@ -10,11 +10,12 @@ use rusqlite::params;
 use super::files::Files;
 use super::posts::{self, Author, Post, PostKind};
 use super::{CONVENTIONS, Room, Seat};
+use crate::agent::Found;
 use crate::agent::chat::Surroundings;
 use crate::agent::errands::{Brief, Errand};
 use crate::context::Context;
 use crate::mesh::Roster;
-use crate::policy::startup;
+use crate::policy::{startup, trust};
 use crate::runtime::prompt::block;
 use crate::source::{Tree, files};
 use crate::spec::config::TrustStop;
@@ -138,6 +139,12 @@ fn require_no_startup(copy: &Path) -> Result<()> {
     }
 }
 
+/// Its edits stay in its own copy until they are merged, so they need no asking, unless that would free its commands too.
+fn stop_in_copy(ctx: &Context, agent: &Path) -> Result<TrustStop> {
+    let runtime = Found::at(ctx, agent).persona()?.engine(ctx, &Default::default())?.runtime;
+    Ok(trust::checked(ctx, TrustStop::Act, runtime).unwrap_or(TrustStop::Ask))
+}
+
 pub fn brief(ctx: &Context, store: &Store, errand: &Errand) -> Result<Brief> {
     let (room, settings) = (Room::open(ctx, &errand.place)?, &ctx.config().rooms);
     let (seat, message) = (room.seat_of(&errand.agent)?, unread(ctx, store, &room, errand)?);
@@ -151,8 +158,7 @@ pub fn brief(ctx: &Context, store: &Store, errand: &Errand) -> Result<Brief> {
         conventions_block(ctx, &room),
     ];
     let surroundings = Surroundings {
-        // Its edits stay in its own copy until they are merged.
-        stop: if copy.is_some() { TrustStop::Act } else { TrustStop::Ask },
+        stop: if copy.is_some() { stop_in_copy(ctx, &errand.agent)? } else { TrustStop::Ask },
         readable: copy.iter().map(|_| errand.agent.clone()).chain([room.attachments()]).collect(),
         folder: copy,
         ..Surroundings::new(

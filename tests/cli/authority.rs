@@ -162,7 +162,7 @@ fn leaves(command: &clap::Command, above: &str) -> Vec<String> {
 }
 
 fn call_tool(world: &World, (marker, value): (&str, &str), tool: &str, input: Value) -> String {
-    crate::support::team::call_tool(world.dorkos(&["mcp"]).env(marker, value), tool, input)
+    crate::tools::call_tool(world.dorkos(&["mcp"]).env(marker, value), tool, input)
 }
 
 #[test]

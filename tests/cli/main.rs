@@ -28,5 +28,6 @@ mod settings;
 mod support;
 mod tasks;
 mod terminal;
+mod tools;
 mod validate;
 mod welcome;

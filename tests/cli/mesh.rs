@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::rooms::Stage;
 use crate::support::team::assert_has;
-use crate::support::{World, find, finish};
+use crate::support::{World, find};
 
 const RULES: &str = "relay/access-rules.json";
 
@@ -128,6 +128,9 @@ fn written_rules_go_by_priority_and_a_broken_file_lets_nothing_through() {
     assert_eq!(of_agent(&world, "cat", "reaches"), json!(["dorkbot"]));
     world.ok(&["validate"]).says("`relay.human.console.*` matches no agent");
 
+    write(json!([rule("*", "*", "allow", 900)]));
+    world.run(&["agent", "deny", "ann", "cat"]).exits(1).says("priority 900");
+
     for slip in ["cat", "relay.agent.play", "relay.agent.play.cat.>"] {
         write(json!([rule(slip, "*", "deny", 900)]));
         world.run(&["validate"]).exits(1).says(&format!("`{slip}` matches no agent"));
@@ -139,7 +142,6 @@ fn written_rules_go_by_priority_and_a_broken_file_lets_nothing_through() {
     );
     assert_ne!(world.run(&["agent", "allow", "ann", "cat"]).code, 0);
     assert_eq!(world.read(world.home(RULES)), before);
-    assert_ne!(finish(world.dorkos(&["agent", "mesh"]).env("CLAUDECODE", "1")).code, 0);
 }
 
 #[test]

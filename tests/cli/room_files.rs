@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use dorkos::spec::config::TrustStop;
 use serde_json::json;
 
 use crate::rooms::Stage;
@@ -74,6 +75,16 @@ fn no_turn_starts_among_files_that_would_start_programs() {
     stage.commit_in_room("r");
     let _daemon = stage.daemon(&[]);
     stage.ok(&["room", "post", "r", "@ann", "--wait"]).says(".mcp.json names, unasked");
+}
+
+#[test]
+fn an_agent_edits_its_copy_unasked_but_on_codex_only_once_that_is_acknowledged() {
+    let stage = with_files(&["ann", "bob"], &[]);
+    stage.ok(&["agent", "update", "bob", "--runtime", "codex"]);
+    let stops = || ["ann", "bob"].map(|agent| stage.call(agent).surroundings.stop);
+    assert_eq!(stops(), [TrustStop::Act, TrustStop::Ask]);
+    stage.configure("ui.autonomyAcknowledgedAt", "2027-01-01T00:00:00Z");
+    assert_eq!(stops(), [TrustStop::Act; 2]);
 }
 
 #[test]

@@ -217,6 +217,7 @@ fn an_answer_arrives_in_pieces_before_it_is_whole(runtime: RuntimeId) {
     let (world, _model) = project_on(runtime, json!([]));
     let ctx = context(&world, Clock::system());
     let setup = Setup {
+        outsider: None,
         committer: None,
         transcript: world.root.clone(),
         engine: Engine { runtime, model: None, effort: None, account: None, withheld: Vec::new() },

@@ -18,6 +18,7 @@ mod runs;
 mod runtimes;
 mod soak;
 mod starter;
+mod team;
 
 #[path = "../support/mod.rs"]
 mod support;
