@@ -124,7 +124,7 @@ impl Errand {
     /// Has one that is still queued for the same conversation stand for this one too. Returns whether there was one.
     pub fn join_queued(&self, store: &Store) -> Result<bool> {
         // It goes on as part of the newer chain, so that a person's post is never counted against an old one.
-        let sql = "UPDATE errands SET depth = iif(?4 > chain, ?5, iif(?4 = chain, max(depth, ?5), depth)), chain = max(chain, ?4), input = ?6
+        let sql = "UPDATE errands INDEXED BY open_errands SET depth = iif(?4 > chain, ?5, iif(?4 = chain, max(depth, ?5), depth)), chain = max(chain, ?4), input = ?6
             WHERE status IN ('queued', 'running') AND +status = 'queued' AND agent = ?1 AND cause = ?2 AND place = ?3";
         Ok(store.change(
             sql,

@@ -35,6 +35,11 @@ fn entry(handle: &str, mode: Option<Mode>) -> serde_json::Value {
 }
 
 impl Editor<'_> {
+    pub(super) fn audit(&self, room: &str, detail: &str) -> Result<()> {
+        let subject = format!("room {room}");
+        audit::append_for(self.ctx, self.store, self.actor, audit::Kind::Setting, &subject, detail)
+    }
+
     /// Saves the result only if it loads.
     fn change(
         &self,
@@ -54,14 +59,7 @@ impl Editor<'_> {
                 Err(invalid) => refuse!("nothing was changed: {}", invalid.without_places()),
             }
         })?;
-        audit::append_for(
-            self.ctx,
-            self.store,
-            self.actor,
-            audit::Kind::Setting,
-            &format!("room {name}"),
-            detail,
-        )
+        self.audit(name, detail)
     }
 
     pub fn create(
@@ -139,13 +137,6 @@ impl Editor<'_> {
         files::update_text(&path, FileMode::Shared, |before| {
             Ok(Stale::check(&path, before.unwrap_or_default(), self.seen).map(|()| text.into())?)
         })?;
-        audit::append_for(
-            self.ctx,
-            self.store,
-            self.actor,
-            audit::Kind::Setting,
-            &format!("room {}", room.name),
-            "changed ROOM.md",
-        )
+        self.audit(&room.name, "changed ROOM.md")
     }
 }

@@ -9,11 +9,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::edit::Editor;
 use super::{CONVENTIONS, Room, posts};
 use crate::context::Context;
 use crate::diagnostic::refuse;
 use crate::mesh::Member;
-use crate::policy::{Actor, Operation, audit};
+use crate::policy::{Actor, Operation};
 use crate::source::files::{self, Mode};
 use crate::source::git;
 use crate::store::Store;
@@ -169,14 +170,7 @@ impl<'a> Files<'a> {
         let record = json!({"roomId": room.name, "mode": "owned", "createdAt": ctx.now(), "createdBy": "dorkos", "defaultBranch": "main", "caps": new.caps});
         files::write(&room.folder.join(RECORD), Mode::Private, &format!("{record:#}\n"))?;
         files::remove_tree(&conventions)?;
-        audit::append_for(
-            ctx,
-            store,
-            actor,
-            audit::Kind::Setting,
-            &format!("room {}", room.name),
-            "set its files up",
-        )?;
+        Editor { ctx, store, actor, seen: None }.audit(&room.name, "set its files up")?;
         Ok(new)
     }
 
