@@ -179,6 +179,23 @@ fn an_edit_to_room_md_reaches_the_next_turn_whole_or_as_a_notice(runtime: Runtim
 }
 
 #[test]
+fn a_turn_that_a_kill_cuts_off_is_told_of_and_its_posts_are_given_again() {
+    let script = |_: &World| json!({"replies": [{"text": "Too late.", "delay": 600}], "default": {"text": "Yes."}});
+    let (world, model) = team(script, json!({}));
+    let daemon = world.daemon(&[]);
+    world.ok(&["room", "post", "r", "@ann FIRST-POST"]);
+    wait_for("the turn starts", 60, || turns(&model).pop());
+    drop(daemon);
+
+    let _daemon = world.daemon(&[]);
+    let notice = wait_for("the notice", 60, || world.posts("r").get(1).cloned());
+    assert_has(&notice, "dorkos: There is no answer from @ann");
+    assert_eq!(ask(&world, "r", "@ann"), ("ann".into(), String::new()));
+    assert_eq!(turns(&model).len(), 2);
+    assert_has(&turns(&model)[1].to_string(), "FIRST-POST");
+}
+
+#[test]
 fn each_agent_keeps_its_own_conversation_in_each_room() {
     let script = |_: &World| {
         let mut aside = own_tool(ClaudeCode, "room_list", json!({}));
