@@ -14,12 +14,14 @@ mod harness;
 mod inbox;
 mod machine;
 mod manual;
+mod mesh;
 mod operation;
 mod output;
 mod plugin;
 mod project;
 mod reconcile;
 mod relay;
+mod room;
 mod servers;
 mod session;
 mod skill;
@@ -151,10 +153,31 @@ fn dispatch(session: &Session, out: &mut Output, command: Option<Command>) -> Re
         Some(Command::Relay(command)) => relay::run(session, out, command),
         Some(Command::Service(command)) => machine::service(session, out, command),
         Some(Command::Auth(command)) => auth::run(session, out, command),
+        Some(Command::Room(command)) => room::run(session, out, command),
         Some(Command::Doctor) => machine::doctor(session, out),
         Some(Command::Task(command)) => task::run(session, out, command),
         Some(Command::Flow(command)) => flow::run(session, out, command),
         Some(Command::Project(command)) => project::run(session, out, command),
         Some(Command::Config { command }) => config::run(session, out, command),
+    }
+}
+
+/// For the commands that a person starts their day with, which go on whatever comes of it.
+fn note_presence(session: &Session, out: &mut Output, store: &crate::store::Store) {
+    if session.actor != policy::Actor::Person {
+        return;
+    }
+    match session.ctx().and_then(|ctx| crate::rooms::welcome::note_presence(ctx, store)) {
+        Ok(notes @ 1..) if !out.is_json() => {
+            let agents = crate::text::count(notes, "agent");
+            out.styled(
+                output::GOOD,
+                format_args!(
+                    "Welcome back. {agents} left you a note; see `dorkos room read team`."
+                ),
+            );
+        }
+        Ok(_) => {}
+        Err(error) => out.warning(format_args!("no agent could leave you a note: {error:#}")),
     }
 }

@@ -1,6 +1,7 @@
 //! `dorkos mcp`: our own tools, served over stdio to the agent of one run or chat.
 
 mod relay;
+mod team;
 mod tools;
 
 use anyhow::{Context as _, Result};

@@ -8,14 +8,14 @@ use super::tools::Caller;
 use crate::relay::send;
 
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct Message {
+pub(super) struct Note {
     /// Plain text, with no Markdown.
     text: String,
 }
 
 pub(super) fn message_person(
     Caller { ctx, store, actor, folder, .. }: &Caller<'_>,
-    input: Message,
+    input: Note,
 ) -> Result<String> {
     send::from_agent(ctx, store, *actor, folder, None, &input.text)
         .map(|_| "It is on its way. No answer comes back to this turn.".into())

@@ -2,17 +2,20 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
 use crate::agent::errands::{self, Brief, Cause, Errand, Status};
 use crate::agent::hosted::Chats;
 use crate::context::Context;
+use crate::rooms;
 use crate::store::Store;
 
 /// `None` if there is nothing left for the agent to do.
-fn brief(ctx: &Context, _store: &Store, errand: &Errand) -> Result<Option<Brief>> {
+fn brief(ctx: &Context, store: &Store, errand: &Errand) -> Result<Option<Brief>> {
     match errand.cause {
-        Cause::Room | Cause::Agent | Cause::Welcome => bail!("not built"),
+        Cause::Room => rooms::turn::brief(ctx, store, errand).map(Some),
+        Cause::Agent => crate::mesh::messages::brief(ctx, errand).map(Some),
+        Cause::Welcome => Ok(rooms::welcome::brief(ctx, errand)),
         Cause::Relay => crate::relay::turns::brief(ctx, errand),
     }
 }
@@ -27,7 +30,10 @@ fn conclude(
     store.atomically(|| {
         errand.finish(store, result)?;
         match errand.cause {
-            Cause::Room | Cause::Agent | Cause::Welcome => Ok(()),
+            Cause::Room => rooms::turn::conclude(ctx, store, errand, result),
+            Cause::Welcome => rooms::welcome::conclude(ctx, store, errand, result),
+            // Its sender reads the answer from the errand.
+            Cause::Agent => Ok(()),
             Cause::Relay => crate::relay::turns::conclude(ctx, store, errand, result),
         }
     })

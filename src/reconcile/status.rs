@@ -130,9 +130,13 @@ fn resources(workspace: &Workspace<'_>, view: &View) -> Result<Vec<Resource>> {
                 (State::Disabled, Some(item.state.to_string()))
             }
             Some(Spec::FlowItem(_)) => (State::Active, pass.flow.standing_of(&name)),
+            Some(Spec::Room(_)) => continue,
             Some(_) => (State::Active, None),
         };
         resources.push(Resource::new(kind, name, scope.path(path), state, reason));
+    }
+    if !scope.is_project() {
+        resources.extend(crate::rooms::resources(workspace.ctx));
     }
     resources.extend(pass.schedule.tasks().map(Task::resource));
     if !scope.is_project() {
@@ -238,6 +242,9 @@ pub(super) fn identify(path: &RelPath, file: &File) -> Option<(Kind, String)> {
         FileKind::Extension => (Kind::Extension, layout::skill_name(path)),
         FileKind::FlowConfig | FileKind::Workflow => (Kind::Flow, path.name()),
         FileKind::FlowProject => if_broken(Kind::Flow)?,
+        FileKind::Room => (Kind::Room, layout::skill_name(path)),
+        FileKind::RoomConventions => if_broken(Kind::Room)?,
+        FileKind::AccessRules => (Kind::Mesh, path.name()),
         FileKind::Misplaced => return None,
         FileKind::FlowItem => (Kind::Item, path.stem()),
     };

@@ -13,6 +13,7 @@ pub const INSTRUCTIONS: &str = "AGENTS.md";
 pub const PERSONAL_INSTRUCTIONS: &str = ".agents/AGENTS.md";
 pub const MCP: &str = ".agents/mcp.json";
 pub const HOOKS: &str = ".claude/settings.json";
+pub const ACCESS_RULES: &str = "relay/access-rules.json";
 pub const SHARED_SERVERS: &str = "mcp/global-servers.json";
 pub const RELAY_ADAPTERS: &str = "relay/adapters.json";
 pub const RELAY_BINDINGS: &str = "relay/bindings.json";
@@ -92,6 +93,9 @@ pub const HOME: &[(&str, FileKind)] = &[
     (RELAY_ADAPTERS, RelayAdapters),
     (RELAY_BINDINGS, RelayBindings),
     ("extensions/*/extension.json", Extension),
+    ("rooms/*/room.json", Room),
+    ("rooms/*/ROOM.md", RoomConventions),
+    (ACCESS_RULES, AccessRules),
 ];
 
 pub const PERSONAL: &[(&str, FileKind)] = &[
@@ -230,6 +234,8 @@ pub fn kind_by_name(path: &Path) -> Option<FileKind> {
         "global-servers.json" => Some(SharedServers),
         "adapters.json" => Some(RelayAdapters),
         "bindings.json" => Some(RelayBindings),
+        "room.json" => Some(Room),
+        "access-rules.json" => Some(AccessRules),
         _ if is_json("harness.manifest") => Some(Manifest),
         _ if is_json("agent") => Some(Agent),
         _ if is_json("config")

@@ -27,6 +27,13 @@ const COMMANDS: &[(Rule, &[&str])] = &[
             "inbox",
             "doctor",
             "auth status",
+            "agent discover",
+            "agent mesh",
+            "room list",
+            "room post team hi",
+            "room read team",
+            "room export team",
+            "room files status team",
             "skill list",
             "chat --list",
             "schema --write s",
@@ -120,6 +127,14 @@ const COMMANDS: &[(Rule, &[&str])] = &[
             "project remove",
             "project pin HEAD",
             "project unpin",
+            "agent discover --register all",
+            "agent allow a b",
+            "agent deny a b",
+            "room create r",
+            "room member team a",
+            "room post team hi --attach f",
+            "room files init team",
+            "room files merge team a",
             "auth enable",
             "auth disable",
             "auth password",
@@ -156,17 +171,7 @@ fn leaves(command: &clap::Command, above: &str) -> Vec<String> {
 }
 
 fn call_tool(world: &World, (marker, value): (&str, &str), tool: &str, input: Value) -> String {
-    let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}});
-    let lines = [
-        json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}),
-        json!({"jsonrpc": "2.0", "method": "notifications/initialized"}),
-        json!({"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": {"name": tool, "arguments": input}}),
-    ];
-    let ran = feed(
-        world.dorkos(&["mcp"]).env(marker, value),
-        &lines.map(|line| format!("{line}\n")).concat(),
-    );
-    ran.stdout.lines().nth(1).unwrap_or_else(|| panic!("{ran:?}")).to_owned()
+    crate::tools::call_tool(world.dorkos(&["mcp"]).env(marker, value), tool, input)
 }
 
 #[test]
