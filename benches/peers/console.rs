@@ -59,7 +59,7 @@ pub fn pages(table: &Table) {
         "/agents",
         "/agents/dorkbot",
         "/chat",
-        "/activity",
+        "/rooms", "/mesh", "/relay", "/activity",
         "/settings",
         "/api/search?q=a",
     ];

@@ -51,6 +51,8 @@ pub struct Errand {
     pub status: Status,
     /// The agent's answer, or why there is none.
     pub result: Option<String>,
+    /// The conversation that it takes place in, once it has begun.
+    pub chat: Option<i64>,
 }
 
 /// What the agent is told, and what it may do.
@@ -82,6 +84,7 @@ impl Errand {
             created_at: ctx.now(),
             status: Status::Queued,
             result: None,
+            chat: None,
         }
     }
 
@@ -97,6 +100,7 @@ impl Errand {
             created_at: row.get::<_, Millis>("created_at")?.0,
             status: store::word(row, "status")?,
             result: row.get("result")?,
+            chat: row.get("chat")?,
         })
     }
 

@@ -392,10 +392,11 @@ impl Host for Turn<'_> {
     }
 
     fn allows(&mut self, Question { action, why, deed }: &Question<'_>) -> bool {
-        let target = self.ctx.settings.secrets().hide_values(&action.target);
+        let [target, change] = [&action.target, &action.change]
+            .map(|text| self.ctx.settings.secrets().hide_values(text));
         let asked = Asked {
             id: ulid::Ulid::generate().to_string(),
-            action: Action { tool: action.tool.clone(), target },
+            action: Action { tool: action.tool.clone(), target, change },
             why: why.map(Into::into),
             deed: deed.clone(),
         };

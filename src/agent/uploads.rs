@@ -77,6 +77,11 @@ pub fn keep(
     files::update(&shelf.join(&id), Mode::Private, |_| Ok(Some(content.into()))).map(|_| id)
 }
 
+/// What a file on a shelf was called.
+pub fn name_of(id: &str) -> &str {
+    id.split_once('-').map_or(id, |(_, name)| name)
+}
+
 /// The same, for a chat with the agent in `folder`.
 pub fn save(
     ctx: &Context,

@@ -78,8 +78,7 @@ impl Host for Terminal<'_> {
 
     fn allows(&mut self, Question { action, why, .. }: &Question<'_>) -> bool {
         why.iter().for_each(|why| self.out.styled(WAITING, format_args!("The guard asks: {why}.")));
-        // In full, since a yes covers all of it.
-        self.out.styled(WAITING, format_args!("Allow {}: {}", action.tool, action.target));
+        self.out.styled(WAITING, format_args!("Allow {}", action.as_asked()));
         self.read("[y/N] ", || {}).is_some_and(|answer| switch(&answer) == Some(true))
     }
 

@@ -10,12 +10,12 @@ use super::output::{Output, local_time, plain, state};
 use super::{Exit, Session};
 use crate::daemon::control::Request;
 use crate::policy::{Actor, Identity, RUN_TOKEN};
-use crate::relay::edit::{self, Part};
+use crate::relay::edit::{self, NewAdapter, NewBinding, Part};
 use crate::relay::listing::{self, Listing};
 use crate::relay::outbox::{self, Remedy, Status};
 use crate::relay::{Setup, send};
 use crate::source::Scope;
-use crate::spec::relay::{AdapterType, SessionStrategy};
+use crate::spec::relay::SessionStrategy;
 use crate::store::Store;
 use crate::text::{count, one_line};
 
@@ -109,25 +109,9 @@ fn read_secret(name: &str) -> Result<String> {
     Ok(line.trim().into())
 }
 
-fn adapter(AddArgs { kind, id, mut allow, approver, url }: AddArgs) -> Result<Value> {
-    let (kind, mut config) = (kind.parse::<AdapterType>().map_err(anyhow::Error::msg)?, json!({}));
-    for key in kind.tokens() {
-        config[key] = read_secret(key)?.into();
-    }
-    if kind == AdapterType::Webhook {
-        config["inbound"] = json!({"secret": read_secret("inbound.secret")?});
-    }
-    if let Some(url) = url {
-        config["outbound"] = json!({"url": url, "secret": read_secret("outbound.secret")?});
-    }
-    allow.retain(|user| !approver.contains(user));
-    allow.extend(approver.clone());
-    if kind.is_chat_app() || !allow.is_empty() {
-        (config["dmAllowlist"], config["approverAllowlist"]) = (allow.into(), approver.into());
-    }
-    Ok(
-        json!({"id": id.unwrap_or(kind.to_string()), "type": kind, "enabled": true, "config": config}),
-    )
+fn adapter(AddArgs { kind, id, allow, approver, url }: AddArgs) -> Result<Value> {
+    let kind = kind.parse().map_err(anyhow::Error::msg)?;
+    NewAdapter { kind, id, allowed: allow, approvers: approver, url }.entry(read_secret)
 }
 
 /// Beside the registered ones.
@@ -146,14 +130,8 @@ fn binding(session: &Session, args: BindArgs) -> Result<Value> {
         crate::agent::all(ctx, &crate::project::scopes(ctx, projects(session)?)),
         &args.agent,
     )?;
-    let agent = found.persona()?.agent.as_ref().context("that agent has no agent.json")?;
-    let id = args.id.unwrap_or(crate::text::slug(&format!("{} {}", args.adapter, agent.name)));
-    let mut entry = json!({
-        "id": id, "adapterId": args.adapter, "agentId": agent.id, "sessionStrategy": args.sessions,
-        "permissionMode": args.permissions, "canInitiate": args.initiate,
-    });
-    args.chat.into_iter().for_each(|chat| entry["chatId"] = chat.into());
-    Ok(entry)
+    let BindArgs { adapter, id, chat, initiate, permissions, sessions, .. } = args;
+    NewBinding { adapter, id, chat, can_initiate: initiate, permissions, sessions }.entry(&found)
 }
 
 fn show(out: &mut Output, listing: &Listing) {

@@ -142,9 +142,7 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
             let room = open(&name)?;
             editor.set_member(&room, &agent, (!remove).then_some(mode))?;
             if room.has_every_agent() {
-                out.warning(
-                    "#team now lists its members, so a new agent no longer joins by itself",
-                );
+                out.warning(rooms::NOW_LISTED);
             }
             list(out, &[Listed::of(ctx, store, &open(&name)?)?]);
         }
@@ -240,17 +238,13 @@ fn attach_all(session: &Session, room: &Room, paths: &[PathBuf]) -> Result<Vec<S
 fn tell_reach(out: &mut Output, room: &Room, posted: &posts::Posted, is_answered: bool) {
     let reached =
         posted.reached.iter().map(|handle| format!("@{handle}")).collect::<Vec<_>>().join(", ");
-    match room.seats.first() {
-        _ if is_answered => out.line(format_args!("Posted, for {reached}.")),
-        _ if !reached.is_empty() => out.line(format_args!(
+    out.line(match () {
+        () if is_answered => format!("Posted, for {reached}."),
+        () if !reached.is_empty() => format!(
             "Posted, for {reached}. No agent answers until the daemon runs; start it with `dorkos`."
-        )),
-        Some(seat) if posted.held.is_empty() => out.line(format_args!(
-            "Posted. It addresses no agent; mention one, as in @{}.",
-            seat.member.handle
-        )),
-        _ => out.line("Posted."),
-    }
+        ),
+        () => posted.advice(room).unwrap_or("Posted.".into()),
+    });
     posted.held.iter().for_each(|why| out.styled(WAITING, why));
 }
 

@@ -311,7 +311,6 @@ impl Daemon {
             .and_then(|()| crate::agent::chat::end_orphaned(&self.ctx, &self.store))
             .and_then(|()| runs::prune(&self.ctx, &self.store))
             .and_then(|()| crate::relay::prune(&self.ctx, &self.store))
-            
             .and_then(|()| self.errands.tidy(&self.ctx, &self.store))
         {
             error!("cannot tidy the runs: {error:#}");

@@ -26,6 +26,7 @@ static ASSETS: &[(&str, &[u8])] = &assets![
     "bell.js",
     "palette.js",
     "devices.js",
+    "rooms.js",
     "worker.js",
     "manifest.json",
     "icon.svg",

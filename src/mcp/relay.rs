@@ -8,14 +8,14 @@ use super::tools::Caller;
 use crate::relay::send;
 
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct Note {
+pub(super) struct ToPerson {
     /// Plain text, with no Markdown.
     text: String,
 }
 
 pub(super) fn message_person(
     Caller { ctx, store, actor, folder, .. }: &Caller<'_>,
-    input: Note,
+    input: ToPerson,
 ) -> Result<String> {
     send::from_agent(ctx, store, *actor, folder, None, &input.text)
         .map(|_| "It is on its way. No answer comes back to this turn.".into())

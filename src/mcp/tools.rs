@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::relay::{Note, message_person};
+use super::relay::{ToPerson, message_person};
 use super::team::*;
 use crate::agent::memory;
 use crate::context::Context;
@@ -67,7 +67,7 @@ tools! {
     flow_report: ReportStage, Report, "End your stage, and say what it came to.";
     flow_ask: ReportStage, Doubt, "Call this before a choice that nothing settles. It says whether to go on, or to stop for the person's answer.";
     flow_subtask: ReportStage, Subtask, "In the decompose stage, give one step of the plan.";
-    message_person: MessagePerson, Note, "Send the person a message in their chat app, if they have let you. Keep it for what they would want to know now.";
+    message_person: MessagePerson, ToPerson, "Send the person a message in their chat app, if they have let you. Keep it for what they would want to know now.";
     agent_list: Read, Nothing, "List the other agents that you can send a message to.";
     agent_send: Post, Message, "Send another agent a message, and wait a little for its answer. It costs that agent a turn.";
     agent_answers: Read, Nothing, "Show your latest messages to other agents, with their answers.";

@@ -65,7 +65,7 @@ fn question(ctx: &Context, store: &Store, need: &Need) -> Result<Question> {
                 takes_no: true,
                 takes_reply: false,
             };
-            (format!("{why}{}: {}", asked.action.tool, asked.action.target), offer)
+            (why + &asked.action.as_asked(), offer)
         }
         Need::Approval(subject) => of_approval(store, subject)?,
         Need::NewTask(_, task) => of_approval(store, &Subject::of_task(task.clone())?)?,

@@ -1,18 +1,78 @@
 //! Adds an adapter or a binding to its file, or takes one out.
 
-use anyhow::Result;
-use serde_json::Value;
+use anyhow::{Context as _, Result};
+use serde_json::{Value, json};
 
 use super::Setup;
+use crate::agent::Found;
 use crate::context::Context;
 use crate::diagnostic::{Diagnostic, refuse};
 use crate::policy::{Actor, Operation, audit};
 use crate::source::{declared, layout};
+use crate::spec::relay::{AdapterType, SessionStrategy};
 use crate::spec::{FileKind, words};
 use crate::store::Store;
 
 words! {
     Part { Adapter = "adapter", Binding = "binding" }
+}
+
+pub struct NewAdapter {
+    pub kind: AdapterType,
+    /// Its type, unless given.
+    pub id: Option<String>,
+    pub allowed: Vec<String>,
+    /// They are let in too.
+    pub approvers: Vec<String>,
+    /// Where a webhook delivers.
+    pub url: Option<String>,
+}
+
+impl NewAdapter {
+    /// `secret` is asked for each that it needs, by its key.
+    pub fn entry(self, mut secret: impl FnMut(&str) -> Result<String>) -> Result<Value> {
+        let (Self { kind, id, mut allowed, approvers, url }, mut config) = (self, json!({}));
+        for key in kind.tokens() {
+            config[key] = secret(key)?.into();
+        }
+        if kind == AdapterType::Webhook {
+            config["inbound"] = json!({"secret": secret("inbound.secret")?});
+        }
+        if let Some(url) = url {
+            config["outbound"] = json!({"url": url, "secret": secret("outbound.secret")?});
+        }
+        allowed.retain(|user| !approvers.contains(user));
+        allowed.extend(approvers.clone());
+        if kind.is_chat_app() || !allowed.is_empty() {
+            (config["dmAllowlist"], config["approverAllowlist"]) =
+                (allowed.into(), approvers.into());
+        }
+        Ok(
+            json!({"id": id.unwrap_or(kind.to_string()), "type": kind, "enabled": true, "config": config}),
+        )
+    }
+}
+
+pub struct NewBinding {
+    pub adapter: String,
+    pub id: Option<String>,
+    pub chat: Option<String>,
+    pub can_initiate: bool,
+    pub permissions: String,
+    pub sessions: SessionStrategy,
+}
+
+impl NewBinding {
+    pub fn entry(self, agent: &Found) -> Result<Value> {
+        let agent = agent.persona()?.agent.as_ref().context("that agent has no agent.json")?;
+        let id = self.id.unwrap_or(crate::text::slug(&format!("{} {}", self.adapter, agent.name)));
+        let mut entry = json!({
+            "id": id, "adapterId": self.adapter, "agentId": agent.id, "sessionStrategy": self.sessions,
+            "permissionMode": self.permissions, "canInitiate": self.can_initiate,
+        });
+        self.chat.into_iter().for_each(|chat| entry["chatId"] = chat.into());
+        Ok(entry)
+    }
 }
 
 /// Returns the new entry's warnings.

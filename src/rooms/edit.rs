@@ -133,9 +133,17 @@ impl Editor<'_> {
                 room.folder.join("repo").display()
             );
         }
+        let most = self.ctx.config().rooms.repo.max_room_md_bytes;
+        if text.len() as u64 > most {
+            refuse!(
+                "it has {} bytes, and no agent is shown more than {most} (rooms.repo.maxRoomMdBytes)",
+                text.len()
+            );
+        }
         let path = self.ctx.home.private_folder(&room.folder)?.join(CONVENTIONS);
         files::update_text(&path, FileMode::Shared, |before| {
-            Ok(Stale::check(&path, before.unwrap_or_default(), self.seen).map(|()| text.into())?)
+            Stale::check(&path, before.unwrap_or_default(), self.seen)?;
+            Ok(crate::text::saved_like(before.unwrap_or_default(), text))
         })?;
         self.audit(&room.name, "changed ROOM.md")
     }

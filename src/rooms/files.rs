@@ -65,6 +65,8 @@ pub struct Overview {
 #[derive(Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CopyState {
+    /// The member whose it is.
+    pub agent: Option<String>,
     pub path: PathBuf,
     pub is_clean: bool,
     pub is_merged: bool,
@@ -228,7 +230,7 @@ impl<'a> Files<'a> {
 
     /// The one that it has, under whichever name the agent had then, or the one that it would get.
     pub(super) fn copy_of(&self, agent: &Member) -> Copy<'_> {
-        let mark = format!("-{}", Digest::of(agent.path.as_os_str().as_encoded_bytes()).short());
+        let mark = mark_of(agent);
         let name = slug(&agent.handle[..agent.handle.len().min(40)]);
         self.copies()
             .into_iter()
@@ -267,7 +269,10 @@ impl<'a> Files<'a> {
 
     pub fn overview(&self) -> Result<Overview> {
         let state = |copy: &Copy<'_>| {
+            let seat =
+                self.room.seats.iter().find(|seat| copy.slug.ends_with(&mark_of(&seat.member)));
             Ok(CopyState {
+                agent: seat.map(|seat| seat.member.handle.clone()),
                 path: copy.folder.clone(),
                 is_clean: copy.is_clean()?,
                 is_merged: copy.is_merged()?,
@@ -310,6 +315,11 @@ impl<'a> Files<'a> {
         }
         Ok(())
     }
+}
+
+/// The end of the name of an agent's copy.
+fn mark_of(agent: &Member) -> String {
+    format!("-{}", Digest::of(agent.path.as_os_str().as_encoded_bytes()).short())
 }
 
 fn require_enabled(ctx: &Context) -> Result<()> {

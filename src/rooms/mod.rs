@@ -32,6 +32,8 @@ use crate::store::Store;
 pub const TEAM: &str = "team";
 pub const FILE: &str = "room.json";
 pub const CONVENTIONS: &str = "ROOM.md";
+pub const NOW_LISTED: &str =
+    "#team now lists its members, so a new agent no longer joins by itself";
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Seat {

@@ -84,6 +84,15 @@ pub struct Posted {
     pub held: Vec<String>,
 }
 
+impl Posted {
+    /// For someone who may be waiting for an answer that will not come.
+    pub fn advice(&self, room: &Room) -> Option<String> {
+        let seat =
+            room.seats.first().filter(|_| self.reached.is_empty() && self.held.is_empty())?;
+        Some(format!("Posted. It addresses no agent; mention one, as in @{}.", seat.member.handle))
+    }
+}
+
 fn insert(
     ctx: &Context,
     store: &Store,

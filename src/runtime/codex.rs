@@ -236,8 +236,7 @@ impl Codex {
                     self.stopped.retain(|action| action.target != target);
                     exchange.lines.push(accept);
                 } else {
-                    exchange.question =
-                        Some((Action { tool: "Bash".into(), target }, accept, decline));
+                    exchange.question = Some((Action::on("Bash", target), accept, decline));
                 }
             }
             "item/fileChange/requestApproval" => {
@@ -263,7 +262,9 @@ impl Codex {
         let (item, is_own_thread) =
             (&params["item"], params["threadId"].as_str() == self.thread.as_deref());
         let mut call = |tool: String, target: String| {
-            self.last_call = Action { tool, target };
+            let change =
+                list(&item["changes"]).iter().map(|change| string(&change["diff"])).collect();
+            self.last_call = Action { tool, target, change };
             Some(Event::ToolCall(self.last_call.clone()))
         };
         let event = match (method, item["type"].as_str().unwrap_or_default()) {
@@ -356,10 +357,8 @@ impl Codex {
             let in_script = script.split_once("cmd").and_then(|(_, rest)| {
                 rest.split(['"', '\'', '`']).find(|part| part.chars().any(char::is_alphanumeric))
             });
-            self.last_call = Action {
-                tool: "Bash".into(),
-                target: arguments["cmd"].as_str().or(in_script).unwrap_or(&script).into(),
-            };
+            self.last_call =
+                Action::on("Bash", arguments["cmd"].as_str().or(in_script).unwrap_or(&script));
         }
         let output = item["output"].to_string().replace('\\', "");
         if self.attended
@@ -376,6 +375,6 @@ impl Codex {
             true => "Write",
             false => return,
         };
-        self.stopped.push(Action { tool: tool.into(), target: self.last_call.target.clone() });
+        self.stopped.push(Action::on(tool, &self.last_call.target));
     }
 }

@@ -56,7 +56,8 @@ impl Event {
             }
             Self::ToolResult { output, .. } => *output = secrets.hide_all(output),
             Self::ToolCall(action) | Self::Refused(action) | Self::Guarded { action, .. } => {
-                action.target = secrets.hide_all(&action.target)
+                action.target = secrets.hide_all(&action.target);
+                action.change.clear();
             }
             Self::Started { .. } | Self::Used(_) | Self::Finished { failure: None } => {}
         }
@@ -69,6 +70,9 @@ pub struct Action {
     pub tool: String,
     /// The command, file or address.
     pub target: String,
+    /// What else a yes to it covers, such as an edit's diff. Only a question has it.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub change: String,
 }
 
 impl Action {
@@ -88,10 +92,21 @@ impl Action {
             Some(input.to_string())
                 .filter(|_| input.as_object().is_some_and(|keys| !keys.is_empty()))
         };
+        let (tool, is_whole) = (known.unwrap_or(tool), target.is_none());
+        let change = if is_whole { String::new() } else { super::change::of(tool, input) };
         Self {
-            tool: known.unwrap_or(tool).into(),
-            target: target.map(str::to_owned).or_else(whole).unwrap_or_default(),
+            change,
+            ..Self::on(tool, target.map(str::to_owned).or_else(whole).unwrap_or_default())
         }
+    }
+
+    pub fn on(tool: impl Into<String>, target: impl Into<String>) -> Self {
+        Self { tool: tool.into(), target: target.into(), change: String::new() }
+    }
+
+    /// In full, since a yes covers all of it.
+    pub fn as_asked(&self) -> String {
+        format!("{}: {}\n{}", self.tool, self.target, self.change).trim_end().into()
     }
 }
 

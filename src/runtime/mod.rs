@@ -2,6 +2,7 @@
 
 mod access;
 mod acp;
+mod change;
 mod checkpoint;
 mod claude;
 mod codex;

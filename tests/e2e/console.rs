@@ -91,6 +91,23 @@ fn a_chat_asks_takes_an_upload_and_turns_its_dial() {
 }
 
 #[test]
+fn a_room_is_made_talked_in_and_limited() {
+    let write =
+        json!({"tool": "Write", "input": {"file_path": "notes.txt", "content": "THE-CONTENT\n"}});
+    let (world, model) = project(json!([write, says("It is written.")]));
+    world.ok(&["project", "add", "."]);
+    tell(&world, "talkInARoom");
+    assert!(!model.requests_with("Ship on Fridays").is_empty());
+}
+
+#[test]
+fn an_agent_is_found_registered_fenced_in_and_put_behind_an_adapter() {
+    let (world, _model) = project(json!([]));
+    world.write("../home/work/shop/CLAUDE.md", "Sell things.\n");
+    tell(&world, "growTheTeam");
+}
+
+#[test]
 fn the_owner_signs_up_out_and_in() {
     tell(&project(json!([])).0, "signInAndOut");
 }
@@ -146,6 +163,9 @@ fn busy_project() -> (World, Model) {
             ),
             says("Yesterday: three commits, and no failed build."),
             saying("I will run it a few times.", "npm test -- upload --repeat 20"),
+            says(
+                "Two things: the **upload retry**, which is up for review, and the release notes."
+            ),
         ]),
     );
     world.write("AGENTS.md", "Keep changes small.\n");
@@ -165,6 +185,7 @@ fn busy_project() -> (World, Model) {
     ] {
         world.skill(name, &format!("cron: \"{cron}\""));
     }
+    world.ok(&["project", "add", "."]);
     world.ok(&["approve", "--all"]);
     add_flow(&world);
     world.ok(&["task", "run", "dependency-audit"]);

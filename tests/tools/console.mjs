@@ -310,6 +310,72 @@ const stories = {
     await page.locator(".badge").getByText("merged").waitFor();
   },
 
+  async talkInARoom() {
+    await page.goto("/rooms");
+    await page.getByLabel("Name").fill("launch");
+    await page.getByLabel("@tester").check();
+    await button("Create").click();
+    await link("Conventions and files").click();
+    await page.getByRole("textbox").fill("Ship on Fridays é");
+    await sees(/^18 \/ \d+ bytes$/);
+    await button("Save").click();
+    await sees("Saved.");
+
+    await link("Posts").click();
+    await say("Nobody in particular");
+    await sees("It addresses no agent");
+    await page.locator("[type=file]").setInputFiles({ name: "plan.html", mimeType: "text/html", buffer: Buffer.from("<script>PLAN</script>") });
+    await button("@tester").click();
+    await page.keyboard.type("write it <b>down</b>");
+    await page.keyboard.press("Enter");
+    await page.locator(".post").getByText("@tester write it <b>down</b>").waitFor();
+    await sees("+THE-CONTENT");
+    await answer("Allow");
+    await page.locator(".post").getByText("It is written.").waitFor();
+    assert.equal(read("notes.txt"), "THE-CONTENT\n");
+    const [download] = await Promise.all([page.waitForEvent("download"), link("plan.html").click()]);
+    assert.deepEqual([download.suggestedFilename(), read(await download.path())], ["plan.html", "<script>PLAN</script>"]);
+
+    const declared = () => JSON.parse(read(`${process.env.DORK_HOME}/rooms/launch/room.json`));
+    await link("Members").click();
+    await page.getByLabel("When tester answers").selectOption("always");
+    await until("the mode is saved", () => declared().members[0].mode === "always");
+    await page.getByLabel("Turns in a row").fill("0");
+    await button("Save").click();
+    await until("the limit is saved", () => declared().limits?.maxAgentDepth === 0);
+    await link("Posts").click();
+    await say("Anyone?");
+    await sees("automatic replies are off");
+    await link("Conventions and files").click();
+    await button("Give this room files").click();
+    await sees("1 file at");
+  },
+
+  async growTheTeam() {
+    await page.goto("/agents");
+    await link("Discover").click();
+    await button("Search").click();
+    await page.locator("li", { hasText: "shop" }).getByRole("button", { name: "Register" }).click();
+    await sees("Registered.");
+    await link("Mesh").click();
+    await page.getByLabel("From").selectOption("shop");
+    await page.getByLabel(/^to/).selectOption("dorkbot");
+    await button("Deny").click();
+    await page.locator("#reach-shop").getByText("Can message nobody").waitFor();
+
+    await link("Relay").click();
+    await page.getByText("A webhook").click();
+    await page.getByLabel("requests to dorkos").fill("short");
+    await button("Add").click();
+    await sees("16 characters");
+    await page.getByLabel("requests to dorkos").fill("a secret that is long enough");
+    await button("Add").click();
+    await page.getByLabel("Agent", { exact: true }).selectOption({ label: "shop" });
+    await button("Bind").click();
+    await sees("webhook-shop");
+    assert(!(await page.content()).includes("long enough"));
+  },
+
   async everyPage() {
     await page.goto("/chat");
     await link("tester").click();
@@ -318,9 +384,10 @@ const stories = {
     const hrefOf = async (from, name, start) => (await page.goto(from)) && page.locator(`main a[href^="${start}"]`, { hasText: name }).first().getAttribute("href");
     const pages = {
       conversation: page.url(), needs: "/", status: "/status", tasks: "/tasks", flow: "/flow", agents: "/agents", chat: "/chat", relay: "/relay", activity: "/activity",
+      mesh: "/mesh", discover: "/discover", rooms: "/rooms", room: "/rooms/team", members: "/rooms/team/members", conventions: "/rooms/team/files",
       task: await hrefOf("/tasks", "audit", "/tasks/"), run: await hrefOf("/tasks", "audit", "/runs/"),
       item: await hrefOf("/", "Review it", "/flow/"), agent: await hrefOf("/agents", "tester", "/agents/"),
-      ...Object.fromEntries(["general", "runtimes", "notifications", "security", "experiments"].map((tab) => [tab, `/settings/${tab}`])),
+      ...Object.fromEntries(["general", "runtimes", "rooms", "notifications", "security", "experiments"].map((tab) => [`settings-${tab}`, `/settings/${tab}`])),
       missing: "/nowhere",
     };
     const look = async (name) => {
@@ -334,6 +401,9 @@ const stories = {
         faults.push(...violations.map(({ id, nodes }) => `${name} at ${width}: ${id} in ${nodes[0].html}`));
       }
     };
+    await page.evaluate(() => fetch("/api/mesh/search", { method: "POST" }));
+    await page.evaluate(() => fetch("/api/rooms/team/posts", { method: "POST", body: '{"text": "@tester what is left before Friday?"}' }));
+    await until("the room has an answer", async () => (await (await fetch(`${url}/api/rooms/team/posts`)).json()).length === 2);
     await button("No thanks").click();
     for (const [name, href] of Object.entries(pages)) {
       await page.goto(href);

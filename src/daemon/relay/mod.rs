@@ -90,7 +90,12 @@ impl Shared {
 
     fn listen(&self, link: &Link) -> Result<()> {
         let (client, store, mut failures) = (wire::client(), Store::open(&self.daemon.ctx())?, 0);
-        let is_wanted = || self.setup().links().any(|now| now.connects_as(link));
+        // Slack does not keep a message for long, so it is stored even while a file is broken.
+        let is_wanted = || {
+            let setup = self.setup();
+            let is_held = setup.fault.is_some() && self.daemon.ctx().config().relay.enabled;
+            is_held || setup.links().any(|now| now.connects_as(link))
+        };
         let on_heard =
             || links::set_down(&store, &link.id, false).map(|()| self.daemon.note_write());
         while is_wanted() {

@@ -4,17 +4,16 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use axum::response::IntoResponse;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Done, id_of};
+use super::{Created, Done, id_of};
 use crate::agent::{self, Changes, Found, memory, uploads};
 use crate::diagnostic::{Missing, Stale, refuse};
+use crate::http::Route;
 use crate::http::route::{Call, Nothing};
-use crate::http::{Access, Route};
-use crate::policy::Operation::{Attach, ChangeBoundaries, ChangePersona, Read, Remember};
+use crate::policy::Operation::{ChangeBoundaries, ChangePersona, Read, Remember};
 use crate::policy::{follow, trust};
 use crate::runtime::traits::Preset;
 use crate::runtime::{self, Engine};
@@ -24,7 +23,6 @@ use crate::spec::config::TrustStop;
 use crate::text::Digest;
 
 pub(super) fn routes() -> Vec<Route> {
-    let upload = |call: &Call| Ok(axum::Json(upload(call, call.query()?)?).into_response());
     vec![
         Route::json("GET /api/agents", Read, "Every agent", |call, Nothing {}| list(call)),
         Route::json("POST /api/agents", ChangePersona, "Make an agent in the home folder", create),
@@ -59,15 +57,19 @@ pub(super) fn routes() -> Vec<Route> {
             "What the agent would be told with these texts",
             preview,
         ),
-        Route::new(
+        super::upload_route(
             "POST /api/agents/{agent}/uploads",
-            Access::To(Attach),
             "Upload the body as a file for a chat",
-            upload,
-        )
-        .described::<Nothing, Created>()
-        .with_query::<Upload>()
-        .with_largest_body(|ctx| ctx.config().uploads.max_file_size),
+            |call, about| {
+                uploads::save(
+                    &call.ctx,
+                    call.actor,
+                    &folder_of(call, call.param("agent"))?,
+                    about,
+                    &call.body,
+                )
+            },
+        ),
     ]
 }
 
@@ -150,7 +152,7 @@ pub(in crate::http) struct Text {
 }
 
 impl Text {
-    fn of(text: impl Into<String>) -> Self {
+    pub(super) fn of(text: impl Into<String>) -> Self {
         let text = text.into();
         Self { version: Some(Digest::of(&text)), text }
     }
@@ -197,11 +199,6 @@ struct NewAgent {
     name: String,
     #[serde(default)]
     description: String,
-}
-
-#[derive(Serialize, JsonSchema)]
-struct Created {
-    id: String,
 }
 
 fn create(call: &Call, NewAgent { name, description }: NewAgent) -> Result<Created> {
@@ -305,25 +302,6 @@ fn preview(call: &Call, Draft { instructions, boundaries }: Draft) -> Result<Pre
             &call.ctx,
             instructions.as_deref(),
             boundaries.as_deref(),
-        )?,
-    })
-}
-
-#[derive(Deserialize, JsonSchema)]
-struct Upload {
-    /// The file's name. Its type is the request's `Content-Type`.
-    name: String,
-}
-
-fn upload(call: &Call, Upload { name }: Upload) -> Result<Created> {
-    let media_type = call.knock.header("content-type").unwrap_or("application/octet-stream");
-    Ok(Created {
-        id: uploads::save(
-            &call.ctx,
-            call.actor,
-            &folder_of(call, call.param("agent"))?,
-            (&name, media_type),
-            &call.body,
         )?,
     })
 }

@@ -75,11 +75,11 @@ pub(in crate::http) fn detail(call: &Call) -> Result<ChatDetail> {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Message {
-    text: String,
+pub(super) struct Message {
+    pub text: String,
     /// The ids of uploads.
     #[serde(default)]
-    files: Vec<String>,
+    pub files: Vec<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]

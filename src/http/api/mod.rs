@@ -6,7 +6,9 @@ pub(super) mod chats;
 pub(super) mod devices;
 pub(super) mod flow;
 pub(super) mod inbox;
+pub(super) mod mesh;
 pub(super) mod relay;
+pub(super) mod rooms;
 pub(super) mod search;
 pub(super) mod settings;
 pub(super) mod status;
@@ -15,6 +17,7 @@ pub(super) mod tasks;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use axum::response::IntoResponse;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -49,6 +52,8 @@ pub(super) fn routes() -> Vec<Route> {
         settings::routes,
         auth::routes,
         devices::routes,
+        rooms::routes,
+        mesh::routes,
         relay::routes,
         search::routes,
     ];
@@ -91,6 +96,34 @@ impl Done {
     fn noting(note: impl Into<String>) -> Self {
         Self { note: Some(note.into()), version: None }
     }
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Created {
+    id: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Upload {
+    /// The file's name. Its type is the request's `Content-Type`.
+    name: String,
+}
+
+/// `keep` gets the file's name and type, and returns the id to attach it by.
+fn upload_route(
+    line: &'static str,
+    summary: &'static str,
+    keep: fn(&Call, (&str, &str)) -> Result<String>,
+) -> Route {
+    let upload = move |call: &Call| {
+        let Upload { name } = call.query()?;
+        let media_type = call.knock.header("content-type").unwrap_or("application/octet-stream");
+        Ok(axum::Json(Created { id: keep(call, (&name, media_type))? }).into_response())
+    };
+    Route::new(line, Access::To(Operation::Attach), summary, upload)
+        .described::<Nothing, Created>()
+        .with_query::<Upload>()
+        .with_largest_body(|ctx| ctx.config().uploads.max_file_size)
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -12,11 +12,12 @@ use crate::flow::webhook::{Delivery, Reception};
 use crate::http::route::{Call, Nothing, Rejection};
 use crate::http::{Access, Route};
 use crate::policy::Operation::{ChangeRelay, Read};
-use crate::relay::edit::{self, Part};
+use crate::relay::edit::{self, NewAdapter, NewBinding, Part};
 use crate::relay::listing::{self, Listing};
 use crate::relay::outbox::{self, Remedy};
 use crate::relay::wire::webhook;
 use crate::relay::{Setup, send};
+use crate::spec::relay::{AdapterType, SessionStrategy};
 use crate::text::count;
 
 pub(super) fn routes() -> Vec<Route> {
@@ -26,6 +27,13 @@ pub(super) fn routes() -> Vec<Route> {
             Read,
             "Adapters, bindings, and who was turned away",
             |call, Nothing {}| list(call),
+        ),
+        Route::json("POST /api/relay/adapters", ChangeRelay, "Add an adapter", add),
+        Route::json(
+            "POST /api/relay/bindings",
+            ChangeRelay,
+            "Put an agent behind an adapter",
+            bind,
         ),
         Route::json(
             "DELETE /api/relay/adapters/{id}",
@@ -63,6 +71,84 @@ pub(super) fn routes() -> Vec<Route> {
 
 pub(in crate::http) fn list(call: &Call) -> Result<Listing> {
     listing::of(&call.ctx, &call.store, &Setup::load(&call.ctx), call.daemon.scopes()?)
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Adding {
+    #[serde(rename = "type")]
+    kind: AdapterType,
+    /// Its type, unless given.
+    id: Option<String>,
+    /// Telegram's token, Slack's bot token or a webhook's inbound secret. Each secret may be `env:VARIABLE`.
+    secret: String,
+    /// Slack's app token, or a webhook's outbound secret.
+    #[serde(default)]
+    second_secret: String,
+    /// The user id of someone who may reach an agent, and answer for the person.
+    approver: Option<String>,
+    /// Where a webhook delivers.
+    url: Option<String>,
+}
+
+/// A form sends a field that was left empty too.
+fn filled(field: Option<String>) -> Option<String> {
+    field.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty())
+}
+
+fn add(
+    call: &Call,
+    Adding { kind, id, secret, second_secret, approver, url }: Adding,
+) -> Result<Nothing> {
+    let new = NewAdapter {
+        kind,
+        id: filled(id),
+        allowed: Vec::new(),
+        approvers: Vec::from_iter(filled(approver)),
+        url: filled(url),
+    };
+    let mut secrets = [secret, second_secret].into_iter();
+    edit::add(
+        &call.ctx,
+        call.actor,
+        Part::Adapter,
+        &new.entry(|_| Ok(filled(secrets.next()).unwrap_or_default()))?,
+    )?;
+    call.daemon.ask(Request::Apply).map(|_| Nothing {})
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Binding {
+    adapter: String,
+    /// An agent's id or name.
+    agent: String,
+    /// The one chat that it is for.
+    chat: Option<String>,
+    #[serde(default)]
+    can_initiate: bool,
+    /// `dontAsk`, `default` or `acceptEdits`.
+    permission_mode: Option<String>,
+}
+
+fn bind(
+    call: &Call,
+    Binding { adapter, agent, chat, can_initiate, permission_mode }: Binding,
+) -> Result<Nothing> {
+    let agent = crate::agent::Found::at(&call.ctx, &super::agents::folder_of(call, &agent)?);
+    let (chat, permissions) = (filled(chat), permission_mode.unwrap_or("default".into()));
+    let id =
+        chat.as_ref().map(|chat| crate::text::slug(&format!("{adapter} {} {chat}", agent.name())));
+    let new = NewBinding {
+        adapter,
+        id,
+        chat,
+        can_initiate,
+        permissions,
+        sessions: SessionStrategy::PerChat,
+    };
+    edit::add(&call.ctx, call.actor, Part::Binding, &new.entry(&agent)?)?;
+    call.daemon.ask(Request::Apply).map(|_| Nothing {})
 }
 
 fn remove(call: &Call, part: Part) -> Result<Nothing> {

@@ -15,7 +15,7 @@ pub(super) fn routes() -> Vec<Route> {
     vec![Route::json(
         "GET /api/search",
         Operation::Read,
-        "Pages, tasks, agents, projects, chats and settings, by name",
+        "Pages, tasks, agents, projects, chats, rooms and settings, by name",
         search,
     )]
 }
@@ -76,6 +76,15 @@ fn search(call: &Call, Search { q }: Search) -> Result<Vec<Hit>> {
             chats::list(call)?
                 .into_iter()
                 .map(|chat| (chat.record.title, format!("/chat/{}", chat.id)))
+                .collect(),
+        );
+        let rooms = crate::rooms::names(&call.ctx).into_iter();
+        add(
+            "Room",
+            rooms
+                .map(|name| {
+                    (format!("#{name}"), format!("/rooms/{}", crate::text::uri_path(&name)))
+                })
                 .collect(),
         );
         let settings = call.ctx.settings.entries().into_iter();

@@ -24,9 +24,10 @@ async function fieldsOf(form, submitter) {
   for (const field of /** @type {Iterable<HTMLInputElement>} */ (form.elements)) {
     const isLeftOut = field.type === "submit" ? field !== submitter : field.type === "radio" && !field.checked;
     if (!field.name || isLeftOut) continue;
-    if (field.type === "checkbox") fields[field.name] = field.checked;
+    if ("list" in field.dataset) fields[field.name] = [fields[field.name] ?? [], field.checked ? field.value : []].flat();
+    else if (field.type === "checkbox") fields[field.name] = field.checked;
     else if (field.type === "file") fields[field.name] = await upload(form, field.dataset.upload);
-    else fields[field.name] = field.type === "range" || "json" in field.dataset ? JSON.parse(field.value) : field.value;
+    else fields[field.name] = field.type === "range" || "json" in field.dataset ? JSON.parse(field.value || "null") : field.value;
   }
   return fields;
 }
@@ -165,9 +166,10 @@ document.addEventListener("input", (event) => {
   if (progress) progress.isChanged = true;
   const output = form.querySelector("output");
   if (output && field.dataset.limit) {
-    const length = [...field.value].length;
-    output.textContent = `${length} / ${field.dataset.limit}`;
-    output.classList.toggle("over", length > Number(field.dataset.limit));
+    const { limit, unit = "" } = field.dataset;
+    const length = unit ? new Blob([field.value]).size : [...field.value].length;
+    output.textContent = `${length} / ${limit}${unit}`;
+    output.classList.toggle("over", length > Number(limit));
     previewDrafts();
   }
   if (field.type === "range") form.requestSubmit();

@@ -17,7 +17,7 @@ function keepingEnd(change) {
   const page = document.documentElement;
   const wasAtEnd = page.scrollHeight - page.scrollTop - page.clientHeight < 80;
   change();
-  if (wasAtEnd && document.getElementById("transcript")) page.scrollTop = page.scrollHeight;
+  if (wasAtEnd && document.querySelector("#transcript, #dock")) page.scrollTop = page.scrollHeight;
 }
 
 /** @type {WeakMap<Element, number>} When each form that must not be hit by chance last came, or moved. */

@@ -4,8 +4,8 @@ use anyhow::Result;
 use maud::{Markup, html};
 
 use super::layout::Page;
-use super::parts::{self, Tone, badge, sentence};
-use crate::http::api::agents::{self, AgentDetail, AgentRow, Text};
+use super::parts::{self, Limit::Characters, Tone, badge, editor, sentence};
+use crate::http::api::agents::{self, AgentDetail, AgentRow};
 use crate::http::route::Call;
 use crate::runtime::traits::{self, Preset};
 use crate::spec::agent::{MAX_MEMORY_CHARS, MAX_NOPE_CHARS, MAX_SOUL_CHARS};
@@ -39,7 +39,7 @@ pub(super) fn list(call: &Call) -> Result<Page> {
             }
         }
     };
-    Ok(Page::new("/agents", "Agents", body))
+    Ok(super::mesh::page_of("/agents", body))
 }
 
 pub(super) fn agent(call: &Call) -> Result<Page> {
@@ -56,14 +56,14 @@ pub(super) fn agent(call: &Call) -> Result<Page> {
         @if let Some(prompt) = &detail.prompt {
             #personality { (personality(&api, &detail)) }
             #texts data-preview={"POST " (api) "/preview"} {
-                (editor(&api, "instructions", "What makes it different from a general coding assistant. Kept in SOUL.md.", &detail.instructions, room_in_soul))
-                (editor(&api, "boundaries", "What it must never do. Kept in NOPE.md, which only you can change.", &detail.boundaries, MAX_NOPE_CHARS))
+                (editor(&api, "instructions", "What makes it different from a general coding assistant. Kept in SOUL.md.", &detail.instructions, Characters(room_in_soul)))
+                (editor(&api, "boundaries", "What it must never do. Kept in NOPE.md, which only you can change.", &detail.boundaries, Characters(MAX_NOPE_CHARS)))
                 details #preview {
                     summary { "Preview what " (agent.display_name) " will see" }
                     pre #prompt tabindex="0" { (prompt) }
                 }
             }
-            (editor(&api, "memory", "The notes that it keeps, and reads at the start of every conversation.", &detail.memory, MAX_MEMORY_CHARS))
+            (editor(&api, "memory", "The notes that it keeps, and reads at the start of every conversation.", &detail.memory, Characters(MAX_MEMORY_CHARS)))
         }
     };
     let chat = html! { a.button href={"/chat?agent=" (agent.id)} { "Chat" } };
@@ -91,27 +91,6 @@ fn personality(api: &str, detail: &AgentDetail) -> Markup {
                         }
                     }
                 }
-            }
-        }
-    }
-}
-
-fn editor(
-    api: &str,
-    name: &str,
-    about: &str,
-    Text { text, version }: &Text,
-    limit: usize,
-) -> Markup {
-    html! {
-        section id=(name) {
-            h2.titled id={(name) "-title"} { (name) }
-            p.muted { (about) }
-            form method="post" data-api={"PUT " (api) "/" (name)} data-saved="Saved." {
-                (parts::version(version.as_ref()))
-                // HTML drops the first line break of a text area.
-                textarea name="text" rows="5" aria-labelledby={(name) "-title"} data-limit=(limit) data-draft=(name) { "\n" (text) }
-                .actions { button.primary { "Save" } output.muted { (text.chars().count()) " / " (limit) } }
             }
         }
     }

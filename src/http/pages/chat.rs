@@ -29,8 +29,8 @@ fn dial(chosen: TrustStop) -> Markup {
 }
 
 /// The fields of a message, for a form around them.
-fn composer(call: &Call, agent: &agents::AgentRow, send: Markup) -> Markup {
-    let (label, uploads) = (format!("Message {}", agent.display_name), &call.ctx.config().uploads);
+pub(super) fn composer(call: &Call, label: &str, upload_to: &str, send: Markup) -> Markup {
+    let uploads = &call.ctx.config().uploads;
     let types = Some(uploads.allowed_types.join(",")).filter(|types| !types.contains("*/*"));
     html! {
         textarea #message name="text" rows="2" placeholder=(label) aria-label=(label) data-enter autofocus {}
@@ -38,13 +38,22 @@ fn composer(call: &Call, agent: &agents::AgentRow, send: Markup) -> Markup {
             label.button.attach {
                 (icon("M19 11l-7 7a4.5 4.5 0 0 1-6.5-6.5l7.5-7.5a3 3 0 0 1 4.3 4.3l-7.5 7.5a1.5 1.5 0 0 1-2.1-2.1L14 7.5"))
                 span { "Attach" }
-                input type="file" name="files" multiple accept=[types] data-upload={"/api/agents/" (agent.id) "/uploads"}
+                input type="file" name="files" multiple accept=[types] data-upload=(upload_to)
                     data-most=(uploads.max_files) data-largest=(uploads.max_file_size);
             }
             output.chips.grow data-keep {}
             (send)
         }
     }
+}
+
+fn message_to(call: &Call, agent: &agents::AgentRow, send: Markup) -> Markup {
+    composer(
+        call,
+        &format!("Message {}", agent.display_name),
+        &format!("/api/agents/{}/uploads", agent.id),
+        send,
+    )
 }
 
 #[derive(Deserialize)]
@@ -78,7 +87,7 @@ pub(super) fn start(call: &Call) -> Result<Page> {
         @if let Some(problem) = &agent.problem { p.banner.bad { (sentence(problem)) } }
         form #start.card.composer method="post" data-api="POST /api/chats" data-goto="/chat/{id}" data-once {
             input type="hidden" name="agent" value=(agent.id);
-            (composer(call, agent, html! { button.primary { "Send" } }))
+            (message_to(call, agent, html! { button.primary { "Send" } }))
             .actions {
                 (dial(agent.trust))
                 span.muted { (super::agents::runs_on(agent)) }
@@ -115,10 +124,8 @@ pub(super) fn start(call: &Call) -> Result<Page> {
 pub(super) fn conversation(call: &Call) -> Result<Page> {
     let chats::ChatDetail { chat, agent, account, now, transcript } = chats::detail(call)?;
     let (api, engine) = (format!("/api/chats/{}", chat.id), &chat.record.engine);
-    let send = html! {
-        button #stop.danger form="stop-turn" hidden[!now.is_busy] { "Stop" }
-        button #send.primary disabled[now.is_busy] { "Send" }
-    };
+    let stop = html! { button #stop.danger form="stop-turn" hidden[!now.is_busy] { "Stop" } };
+    let send = html! { (stop) button #send.primary disabled[now.is_busy] { "Send" } };
     let body = html! {
         (super::transcript::followed(&format!("chat={}", chat.id), &transcript))
         #moment {
@@ -128,13 +135,15 @@ pub(super) fn conversation(call: &Call) -> Result<Page> {
             @if let Some(fault) = &now.fault { p.banner.bad { "The turn stopped. " (sentence(fault)) } }
         }
         #dock.dock {
-            .card.composer {
-                form #say method="post" data-api={"POST " (api) "/messages"} data-clears { (composer(call, &agent, send)) }
+            @if chat.purpose.is_some() {
+                .card.row { span.grow.muted { "This is its conversation for " (chat.record.title) ", which only messages there go on with." } (stop) }
+            } @else { .card.composer {
+                form #say method="post" data-api={"POST " (api) "/messages"} data-clears { (message_to(call, &agent, send)) }
                 .actions {
                     form #trust method="post" data-api={"PUT " (api) "/trust"} data-auto data-once { (dial(chat.record.stop)) }
                     span.muted { (parts::path(call, &chat.folder)) " · " (engine.runtime) @if let Some(model) = &engine.model { " · " (model) } " · Account: " (account) }
                 }
-            }
+            } }
             form #stop-turn method="post" data-api={"POST " (api) "/stop"} {}
         }
     };

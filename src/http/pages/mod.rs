@@ -7,9 +7,12 @@ mod chat;
 mod flow;
 mod layout;
 mod login;
+mod mesh;
 mod needs;
 mod parts;
 mod relay;
+mod room_setup;
+mod rooms;
 mod security;
 mod settings;
 mod status;
@@ -46,6 +49,12 @@ pub(super) fn routes() -> Vec<Route> {
         page("GET /agents/{agent}", agents::agent),
         page("GET /chat", chat::start),
         page("GET /chat/{chat}", chat::conversation),
+        page("GET /mesh", mesh::page),
+        page("GET /discover", mesh::discover),
+        page("GET /rooms", rooms::list),
+        page("GET /rooms/{room}", rooms::room),
+        page("GET /rooms/{room}/members", room_setup::members),
+        page("GET /rooms/{room}/files", room_setup::files),
         page("GET /relay", relay::page),
         page("GET /activity", activity::page),
         page("GET /settings", settings::page),
@@ -57,7 +66,9 @@ pub(super) fn routes() -> Vec<Route> {
 /// Each page that needs no id, by its title.
 pub(super) fn places() -> impl Iterator<Item = (String, String)> {
     let sections = SECTIONS.iter().map(|section| (section.title.into(), section.href.into()));
-    sections.chain(
+    let of_agents =
+        mesh::TABS[1..].iter().map(|(title, href)| (format!("Agents: {title}"), (*href).into()));
+    sections.chain(of_agents).chain(
         settings::TABS.iter().skip(1).map(|tab| (format!("Settings: {}", tab.title), tab.href())),
     )
 }

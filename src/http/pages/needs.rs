@@ -91,6 +91,7 @@ pub(super) fn question(chat: i64, asked: &Asked, window: Option<SignedDuration>)
     html! {
         @if let Some(why) = &asked.why { p { "The guard asks: " (parts::words(why)) "." } }
         (verbatim(&format!("{}: {}", asked.action.tool, asked.action.target)))
+        @if !asked.action.change.is_empty() { (parts::diff(&asked.action.change, false)) }
         form.actions method="post" id={"answer-" (asked.id)} data-api={"POST /api/chats/" (chat) "/answer"} data-guarded {
             input type="hidden" name="question" value=(asked.id);
             button.primary name="answer" value="allow" { "Allow" }

@@ -7,6 +7,7 @@ use jiff::tz::TimeZone;
 use maud::{Markup, html};
 
 use crate::diagnostic::Diagnostic;
+use crate::http::api::agents::Text;
 use crate::http::api::end_of_path;
 use crate::http::route::Call;
 use crate::report::State;
@@ -201,4 +202,35 @@ pub(super) fn tabs<'a>(label: &str, tabs: impl Iterator<Item = (&'a str, String,
 /// Text as it stands in a query, or in one part of a path.
 pub(super) fn encoded(text: &str) -> String {
     crate::text::uri_path(text).replace('/', "%2F")
+}
+
+pub(super) enum Limit {
+    Characters(usize),
+    Bytes(u64),
+}
+
+/// A text with a Save button and a counter.
+pub(super) fn editor(
+    api: &str,
+    name: &str,
+    about: &str,
+    Text { text, version }: &Text,
+    limit: Limit,
+) -> Markup {
+    let (length, limit, unit) = match limit {
+        Limit::Characters(most) => (text.chars().count(), most, None),
+        Limit::Bytes(most) => (text.len(), most as usize, Some(" bytes")),
+    };
+    html! {
+        section id=(name) {
+            h2.titled id={(name) "-title"} { (name) }
+            p.muted { (about) }
+            form method="post" data-api={"PUT " (api) "/" (name)} data-saved="Saved." {
+                (self::version(version.as_ref()))
+                // HTML drops the first line break of a text area.
+                textarea name="text" rows="5" aria-labelledby={(name) "-title"} data-limit=(limit) data-unit=[unit] data-draft=(name) { "\n" (text) }
+                .actions { button.primary { "Save" } output.muted { (length) " / " (limit) (unit.unwrap_or_default()) } }
+            }
+        }
+    }
 }

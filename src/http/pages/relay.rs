@@ -5,7 +5,7 @@ use maud::{Markup, html};
 
 use super::layout::Page;
 use super::parts::{self, Tone, badge, encoded, sentence};
-use crate::http::api::relay;
+use crate::http::api::{agents, relay};
 use crate::http::route::Call;
 use crate::relay::listing::{AdapterRow, BindingRow};
 use crate::relay::outbox::{self, Message, Status};
@@ -20,7 +20,7 @@ pub(super) fn page(call: &Call) -> Result<Page> {
         @if let Some(fault) = &listing.fault { p.banner.bad { (parts::words(fault)) } }
         @else if listing.adapters.is_empty() {
             (parts::empty("No chat app is connected", html! {
-                "Talk with your agents, and answer them, from Telegram or Slack. Start with " code { "dorkos relay add telegram" } "."
+                "Talk with your agents, and answer them, from Telegram or Slack. Connect one below."
             }))
         }
         (list("Adapters", listing.adapters.iter().map(|it| adapter(call, it))))
@@ -31,8 +31,80 @@ pub(super) fn page(call: &Call) -> Result<Page> {
             p { code { (it.user_id) } " " (it.name) }
             p.muted { (it.adapter) " · chat " (it.chat_id) " · " (parts::when(call, it.at)) " · " (parts::words(&it.reason)) }
         })))
+        @if listing.fault.is_none() {
+            @if !listing.adapters.is_empty() { (bind(&listing.adapters, &agents::list(call)?)) }
+            (connect())
+        }
     };
     Ok(Page::new("/relay", "Relay", body))
+}
+
+fn connect() -> Markup {
+    let user = (
+        "approver",
+        "Your user id, if you know it. Otherwise write to the bot, and find it under Turned away",
+    );
+    let kinds: [(_, _, &[_]); 3] = [
+        ("telegram", "Telegram", &[("secret", "The token from @BotFather"), user]),
+        (
+            "slack",
+            "Slack",
+            &[
+                ("secret", "The bot token"),
+                ("secondSecret", "The app-level token, for Socket Mode"),
+                user,
+            ],
+        ),
+        (
+            "webhook",
+            "A webhook",
+            &[
+                ("secret", "The secret that requests to dorkos are signed with"),
+                ("url", "Where answers go, if anywhere"),
+                ("secondSecret", "The secret that answers are signed with"),
+            ],
+        ),
+    ];
+    html! {
+        section #connect {
+            h2 { "Connect" }
+            .card.list {
+                @for (kind, title, fields) in kinds {
+                    details {
+                        summary { (title) }
+                        form.fields id={"add-" (kind)} method="post" data-api="POST /api/relay/adapters" data-clears data-saved="Added. Now put an agent behind it." {
+                            input type="hidden" name="type" value=(kind);
+                            label { "A name for it" input type="text" name="id" placeholder=(kind) autocapitalize="none"; }
+                            @for (name, label) in fields {
+                                label { (label) input type=(if name.ends_with("ecret") { "password" } else { "text" }) name=(name) required[*name == "secret"] autocomplete="off"; }
+                            }
+                            .actions { button.primary { "Add" } }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn bind(adapters: &[AdapterRow], agents: &[agents::AgentRow]) -> Markup {
+    html! {
+        section #bind {
+            h2 { "Put an agent behind an adapter" }
+            form.card method="post" data-api="POST /api/relay/bindings" data-clears {
+                .inline {
+                    select name="agent" aria-label="Agent" { @for agent in agents { option value=(agent.id) { (agent.display_name) } } }
+                    select name="adapter" aria-label="Adapter" { @for adapter in adapters { option { (adapter.id) } } }
+                    select name="permissionMode" aria-label="What it may do" {
+                        option value="default" { "Asks before a change" } option value="dontAsk" { "Changes nothing" } option value="acceptEdits" { "May edit files" }
+                    }
+                    input type="text" name="chat" placeholder="One chat’s id, or any" aria-label="Chat";
+                }
+                label.check { input type="checkbox" name="canInitiate"; " Send task results, and what waits for me, unasked" }
+                .actions { button { "Bind" } }
+            }
+        }
+    }
 }
 
 fn list(title: &str, rows: impl ExactSizeIterator<Item = Markup>) -> Markup {

@@ -20,9 +20,10 @@ pub(super) struct Tab {
     keys: &'static [&'static str],
 }
 
-pub(super) const TABS: [Tab; 5] = [
+pub(super) const TABS: [Tab; 6] = [
     Tab { title: "General", keys: &[] },
     Tab { title: "Runtimes", keys: &["runtimes."] },
+    Tab { title: "Rooms", keys: &["rooms.", "welcomeBack.", "mesh.", "relay."] },
     Tab { title: "Notifications", keys: &["notifications."] },
     Tab {
         title: "Security",

@@ -60,7 +60,7 @@ fn a_standing_permission_covers_one_action_until_it_is_switched_off() {
             .as_array()
             .unwrap()
             .iter()
-            .filter(|entry| entry["kind"] == "denial")
+            .filter(|entry| entry["kind"] == "denial" && entry["detail"] == "asked in a chat")
             .count(),
         1
     );

@@ -57,8 +57,8 @@ fn a_broken_file_holds_its_adapters_and_loses_nothing(kind: AdapterType) {
     world.write(&file, "{");
     world.run(&["apply"]);
     service.say(3, "WHILE-BROKEN");
-    std::thread::sleep(std::time::Duration::from_secs(1));
-    assert_ne!(service.control("unread", json!({})), json!([]));
+    eventually("it is stored", || service.control("unread", json!({})) == json!([]));
+    assert!(model.requests_with("WHILE-BROKEN").is_empty());
     world.write(
         &file,
         text.replace(&format!("\"{}\"", service.user(2)), &format!("\"{}\"", service.user(3))),
@@ -67,7 +67,7 @@ fn a_broken_file_holds_its_adapters_and_loses_nothing(kind: AdapterType) {
     assert!(
         model.requests_with("Hello?").is_empty() && !model.requests_with("WHILE-BROKEN").is_empty()
     );
-    eventually("all is acknowledged", || service.control("unread", json!({})) == json!([]));
+
     assert!(daemon.stop());
 }
 

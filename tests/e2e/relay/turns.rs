@@ -162,6 +162,40 @@ fn a_binding_sets_the_terms_of_its_chat() {
 }
 
 #[test]
+fn each_person_has_a_conversation_nobody_is_asked_and_the_total_budget_holds() {
+    let (mut world, model) =
+        project_on(ClaudeCode, json!([shell(ClaudeCode, "touch made"), {"text": "FIRST-ANSWER"}]));
+    let service = Service::connect(
+        Telegram,
+        &mut world,
+        &["--sessions", "per-user", "--permissions", "dontAsk"],
+    );
+    world.edit(world.home("relay/adapters.json").to_str().unwrap(),
+        r#""token""#,
+        r#""respondMode": "always", "token""#,
+    );
+    world.configure("relay.maxAgentTurnsTotalPerHour", 2);
+    let daemon = world.daemon(&[]);
+    let say = |user: &str, text: &str| {
+        service.control("say", json!({"user": user, "chat": "-7", "text": text}))
+    };
+    say("1", "FROM-ONE");
+    service.shows("FIRST-ANSWER");
+    assert!(!world.path("made").exists() && service.sent().len() == 1);
+    say("2", "FROM-TWO");
+    service.shows("Done.");
+    assert!(
+        model
+            .requests_with("FROM-TWO")
+            .iter()
+            .all(|request| !request.to_string().contains("FROM-ONE"))
+    );
+    say("2", "Once more");
+    service.shows("maxAgentTurnsTotalPerHour");
+    assert!(daemon.stop());
+}
+
+#[test]
 fn a_turn_that_a_kill_cuts_off_is_owned_up_to_and_its_question_withdrawn() {
     let (mut world, _model) = project_on(ClaudeCode, json!([shell(ClaudeCode, "touch made")]));
     let service = Service::connect(Telegram, &mut world, &[]);
