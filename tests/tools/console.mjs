@@ -354,7 +354,7 @@ const stories = {
   async growTheTeam() {
     await page.goto("/agents");
     await link("Discover").click();
-    await button("Search").click();
+    await button("Find agents").click();
     await page.locator("li", { hasText: "shop" }).getByRole("button", { name: "Register" }).click();
     await sees("Registered.");
     await link("Mesh").click();

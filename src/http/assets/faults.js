@@ -34,13 +34,14 @@ export function showError(form, error) {
 export async function offerChoice(form, line, reload) {
   const { fresh } = await fetchPage();
   const now = [...fresh.forms].find((other) => other.id === form.id && other.dataset.api === form.dataset.api);
-  const theirs = /** @type {HTMLInputElement | null | undefined} */ (now?.querySelector("textarea, input:not([type=hidden])"));
-  if (now && theirs) {
+  const fields = /** @type {Iterable<HTMLInputElement>} */ (now?.querySelectorAll("textarea, input:not([type=hidden])") ?? []);
+  const theirs = [...fields].map((field) => [field.closest("label")?.textContent, field.value || field.placeholder].filter(Boolean).join(": "));
+  if (now && theirs.length > 0) {
     const keep = () => {
       Object.assign(versionOf(form) ?? {}, { value: versionOf(now)?.value });
       form.requestSubmit();
     };
-    line.append("There, it now reads:", make("pre", {}, theirs.value || theirs.placeholder), button("Save mine over it", keep));
+    line.append("There, it now reads:", make("pre", {}, theirs.join("\n")), button("Save mine over it", keep));
   }
   const drop = () => {
     dropDraft(form);

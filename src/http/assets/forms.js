@@ -113,8 +113,8 @@ async function send(form, submitter) {
       });
       if (answer) {
         isSent = true;
-        // Two empty texts have the same version, and all settings share one file.
-        renewVersion(fields.version, answer.version, api.includes("/api/settings/") ? document : form);
+        // Several forms may edit one file, but two empty texts have the same version too.
+        renewVersion(fields.version, answer.version, form.querySelector("[data-draft]") ? form : document);
         finish(form, answer);
       }
     }

@@ -141,7 +141,7 @@ pub(super) fn conversation(call: &Call) -> Result<Page> {
                 form #say method="post" data-api={"POST " (api) "/messages"} data-clears { (message_to(call, &agent, send)) }
                 .actions {
                     form #trust method="post" data-api={"PUT " (api) "/trust"} data-auto data-once { (dial(chat.record.stop)) }
-                    span.muted { (parts::path(call, &chat.folder)) " · " (engine.runtime) @if let Some(model) = &engine.model { " · " (model) } " · Account: " (account) }
+                    span.muted { (parts::folder(call, &chat.folder)) " · " (engine.runtime) @if let Some(model) = &engine.model { " · " (model) } " · Account: " (account) }
                 }
             } }
             form #stop-turn method="post" data-api={"POST " (api) "/stop"} {}

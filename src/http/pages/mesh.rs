@@ -87,7 +87,7 @@ pub(super) fn discover(call: &Call) -> Result<Page> {
         }
         form #search.inline method="post" data-api="POST /api/mesh/search" {
             input.grow type="text" name="folder" autocapitalize="none" placeholder="Another folder, such as ~/work" aria-label="Where to search";
-            button.primary disabled[search.as_ref().is_some_and(|search| search.is_running)] { "Search" }
+            button.primary disabled[search.as_ref().is_some_and(|search| search.is_running)] { "Find agents" }
         }
         @if let Some(search) = &search {
             @if let Some(fault) = &search.fault { p.banner.bad { (sentence(fault)) } }

@@ -57,7 +57,7 @@ fn card(call: &Call, Card { key, title, about }: &Card, window: Option<SignedDur
                     }
                 }
                 About::Question { chat, folder, question } => {
-                    p.muted { (parts::path(call, folder)) }
+                    p.muted { (parts::folder(call, folder)) }
                     (self::question(*chat, question, window))
                     p { a href={"/chat/" (chat)} { "Open the chat" } }
                 }

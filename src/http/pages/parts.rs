@@ -129,6 +129,13 @@ pub(super) fn path(call: &Call, path: &Path) -> Markup {
     html! { span.path title=(path.display()) { (printable(&short.to_string_lossy())) } }
 }
 
+/// Where an agent works. A project goes by its name.
+pub(super) fn folder(call: &Call, folder: &Path) -> Markup {
+    let projects = call.daemon.info().projects;
+    let name = projects.iter().any(|root| root == folder).then(|| end_of_path(folder, &projects));
+    path(call, name.as_deref().unwrap_or(folder))
+}
+
 /// Text that someone else wrote, with nothing in it hidden.
 pub(super) fn verbatim(text: &str) -> Markup {
     html! { pre tabindex="0" { (printable(text)) } }
