@@ -59,7 +59,10 @@ pub fn pages(table: &Table) {
         "/agents",
         "/agents/dorkbot",
         "/chat",
-        "/rooms", "/mesh", "/relay", "/activity",
+        "/rooms",
+        "/mesh",
+        "/relay",
+        "/activity",
         "/settings",
         "/api/search?q=a",
     ];

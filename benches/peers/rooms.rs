@@ -44,16 +44,31 @@ pub fn rooms(table: &Table) {
     measure("read the latest 50", &["room", "read", "team"]);
 
     records.execute("DELETE FROM errands WHERE status IN ('queued', 'running')", []).unwrap();
-    let (_daemon, browser): (_, ureq::Agent) = (workspace.daemon(), dorkos::web::client().build().into());
+    let (_daemon, browser): (_, ureq::Agent) =
+        (workspace.daemon(), dorkos::web::client().build().into());
     let console = "http://127.0.0.1:4242";
-    let post = || browser.post(format!("{console}/api/rooms/team/posts")).header("origin", console).send(r#"{"text": "Good morning."}"#);
+    let post = || {
+        browser
+            .post(format!("{console}/api/rooms/team/posts"))
+            .header("origin", console)
+            .send(r#"{"text": "Good morning."}"#)
+    };
     let page = || browser.get(format!("{console}/rooms/team")).call();
-    for (work, request) in [("post, in the console", &post as &dyn Fn() -> _), ("its page", &page)] {
-        let once = |_| time(|| {
-            let mut answer = request().unwrap();
-            assert_eq!(answer.status(), 200);
-            answer.body_mut().read_to_string().unwrap();
-        });
-        table.row(&format!("Room: {work}"), MESSAGES, "ms", median((0..21).map(once)).unwrap(), None);
+    for (work, request) in [("post, in the console", &post as &dyn Fn() -> _), ("its page", &page)]
+    {
+        let once = |_| {
+            time(|| {
+                let mut answer = request().unwrap();
+                assert_eq!(answer.status(), 200);
+                answer.body_mut().read_to_string().unwrap();
+            })
+        };
+        table.row(
+            &format!("Room: {work}"),
+            MESSAGES,
+            "ms",
+            median((0..21).map(once)).unwrap(),
+            None,
+        );
     }
 }

@@ -103,6 +103,7 @@ pub(super) fn of(command: Option<&Command>) -> Operation {
             relay::Command::List | relay::Command::Outbox => Read,
             relay::Command::Send { .. } => MessagePerson,
             relay::Command::Add(_)
+            | relay::Command::Allow { .. }
             | relay::Command::Remove { .. }
             | relay::Command::Bind(_)
             | relay::Command::Unbind { .. }

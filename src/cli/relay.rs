@@ -26,6 +26,15 @@ pub(super) enum Command {
     List,
     /// Add an adapter. Its secrets are read from stdin, one a line, as they are or as env:VARIABLE
     Add(AddArgs),
+    /// Let someone reach an agent by a chat app
+    Allow {
+        adapter: String,
+        /// Their id, which `relay list` shows once they have been turned away
+        user: String,
+        /// Also let them answer for you
+        #[arg(long)]
+        approver: bool,
+    },
     /// Remove an adapter
     Remove { id: String },
     /// Put an agent behind an adapter, or behind one of its chats
@@ -194,7 +203,7 @@ fn add(session: &Session, out: &mut Output, part: Part, entry: &Value) -> Result
         out.diagnostics(&warnings);
         out.line(format_args!("Added the {part} {id}."));
         if entry["config"]["dmAllowlist"] == json!([]) {
-            out.line("It lets nobody in yet. Write to the bot, find your id in `dorkos relay list`, and put it in relay/adapters.json.");
+            out.line("It lets nobody in yet. Write to the bot, find your id in `dorkos relay list`, and give it to `dorkos relay allow`.");
         }
     });
     Ok(())
@@ -234,6 +243,13 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
         }
         Command::Add(args) => add(session, out, Part::Adapter, &adapter(args)?)?,
         Command::Bind(args) => add(session, out, Part::Binding, &binding(session, args)?)?,
+        Command::Allow { adapter, user, approver } => {
+            edit::let_in(ctx, actor, &adapter, &user, approver)?;
+            session.tell_daemon(Request::Apply)?;
+            out.answer(&json!({"allowed": user}), |out| {
+                out.line(format_args!("The next message of {user} gets in."))
+            });
+        }
         Command::Remove { id } => remove(session, out, Part::Adapter, &id)?,
         Command::Unbind { id } => remove(session, out, Part::Binding, &id)?,
         Command::Retry(chosen) => remedy(session, out, store, Remedy::Retry, chosen.id)?,

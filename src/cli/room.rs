@@ -243,9 +243,9 @@ fn tell_reach(out: &mut Output, room: &Room, posted: &posts::Posted, is_answered
         () if !reached.is_empty() => format!(
             "Posted, for {reached}. No agent answers until the daemon runs; start it with `dorkos`."
         ),
-        () => posted.advice(room).unwrap_or("Posted.".into()),
+        () => "Posted.".into(),
     });
-    posted.held.iter().for_each(|why| out.styled(WAITING, why));
+    posted.held.iter().chain(&posted.advice(room)).for_each(|why| out.styled(WAITING, why));
 }
 
 fn show(out: &mut Output, room: &Room, post: &Post) {

@@ -38,7 +38,8 @@ fn id_of(member: &Member) -> &str {
 
 fn matches(pattern: &str, member: &Member) -> bool {
     agent_parts(pattern).is_some_and(|[_, _, namespace, id]| {
-        ["*", &member.namespace].contains(&namespace) && ["*", id_of(member)].contains(&id)
+        (namespace == "*" || namespace.eq_ignore_ascii_case(&member.namespace))
+            && (["*", id_of(member)].contains(&id) || member.answers_to(id))
     })
 }
 

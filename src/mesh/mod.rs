@@ -30,6 +30,8 @@ pub struct Member {
     pub namespace: String,
     pub path: PathBuf,
     #[serde(skip)]
+    pub name: String,
+    #[serde(skip)]
     pub is_system: bool,
     #[serde(skip)]
     pub mode: Option<Mode>,
@@ -76,12 +78,21 @@ fn namespace_by_place(ctx: &Context, roots: &[PathBuf], folder: &Path) -> String
 }
 
 impl Member {
+    /// Others may too.
+    pub fn answers_to(&self, name: &str) -> bool {
+        let plain = slug(name);
+        self.id == name
+            || self.name == name
+            || (!plain.is_empty() && (self.handle == plain || slug(&self.name) == plain))
+    }
+
     fn of(ctx: &Context, roots: &[PathBuf], path: PathBuf, agent: &Agent) -> Self {
         let declared = agent.namespace.as_deref().map(slug).filter(|name| !name.is_empty());
         let mut namespace = declared.unwrap_or_else(|| namespace_by_place(ctx, roots, &path));
         namespace.truncate(64);
         Self {
             handle: slug(&agent.name),
+            name: agent.name.clone(),
             id: agent.id.clone(),
             description: agent.description.clone(),
             capabilities: agent.capabilities.clone(),
@@ -136,25 +147,35 @@ impl Roster {
         })?)
     }
 
-    /// By its handle, or by an id that only it has.
+    /// By its handle, or by an id or a name that only it has.
     pub fn named(&self, name: &str) -> Result<&Member> {
         let handle = slug(name);
-        let mut by_id = self.0.iter().filter(|member| member.id == name);
-        match self
-            .0
-            .iter()
-            .find(|member| member.handle == handle)
-            .or(by_id.next().filter(|_| by_id.next().is_none()))
-        {
-            Some(member) => Ok(member),
-            None => {
-                let near =
-                    suggest::nearest(&handle, self.0.iter().map(|member| member.handle.as_str()));
-                refuse!(
-                    "there is no one agent `{name}`; {}",
-                    near.map_or("`dorkos agent mesh` lists them".into(), suggest::did_you_mean)
-                )
+        let fitting: Vec<_> = self.0.iter().filter(|member| member.answers_to(name)).collect();
+        let handles = || self.0.iter().map(|member| member.handle.as_str());
+        match (fitting.iter().find(|member| member.handle == handle), &fitting[..]) {
+            (Some(member), _) | (None, [member]) => Ok(member),
+            (None, []) => refuse!(
+                "there is no agent `{name}`; {}",
+                suggest::nearest(&handle, handles())
+                    .map_or("`dorkos agent mesh` lists them".into(), suggest::did_you_mean)
+            ),
+            (None, _) => {
+                let handles: Vec<_> = fitting.iter().map(|member| member.handle.as_str()).collect();
+                refuse!("`{name}` could be any of {}", handles.join(", "))
             }
+        }
+    }
+
+    /// As a file lists it. Two checkouts of one repository share an id, and are told apart by their handles.
+    pub fn listed(&self, name: &str, id: Option<&str>) -> Result<&Member> {
+        let Some(id) = id else { return self.named(name) };
+        let mut fitting: Vec<_> = self.0.iter().filter(|member| member.id == id).collect();
+        if fitting.len() > 1 {
+            fitting.retain(|member| member.answers_to(name));
+        }
+        match fitting[..] {
+            [member] => Ok(member),
+            _ => refuse!("no one registered agent is `{name}` with the id {id}"),
         }
     }
 }

@@ -99,6 +99,50 @@ pub fn remove(ctx: &Context, actor: Actor, part: Part, id: &str) -> Result<()> {
     change(ctx, actor, part, id, None).map(drop)
 }
 
+/// Lists a user of a chat app, and with `is_approver` lets them answer for the person too.
+pub fn let_in(
+    ctx: &Context,
+    actor: Actor,
+    adapter: &str,
+    user: &str,
+    is_approver: bool,
+) -> Result<()> {
+    actor.require(Operation::ChangeRelay)?;
+    declared::edit_json(
+        &ctx.home.scope(),
+        layout::RELAY_ADAPTERS,
+        FileKind::RelayAdapters,
+        "{}",
+        |file| {
+            let adapters = file.get(&["adapters"]).unwrap_or_default();
+            let is_it = |known: &Value| {
+                known["id"] == adapter && known["type"] != AdapterType::Webhook.as_str()
+            };
+            let Some(index) = adapters.as_array().into_iter().flatten().position(is_it) else {
+                refuse!("there is no chat app `{adapter}`; see `dorkos relay list`");
+            };
+            let index = index.to_string();
+            ["dmAllowlist"]
+                .into_iter()
+                .chain(is_approver.then_some("approverAllowlist"))
+                .try_for_each(|list| {
+                    let keys = ["adapters", &index, "config", list];
+                    file.remove_items(&keys, |known| known == user);
+                    file.push(&keys, &user.into())
+                })
+        },
+    )?;
+    let detail = format!("let {user} in{}", if is_approver { ", as an approver" } else { "" });
+    audit::append_for(
+        ctx,
+        &Store::open(ctx)?,
+        actor,
+        audit::Kind::Setting,
+        &format!("relay adapter {adapter}"),
+        &detail,
+    )
+}
+
 fn change(
     ctx: &Context,
     actor: Actor,

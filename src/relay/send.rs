@@ -68,7 +68,7 @@ pub fn from_person(
         named.map_or_else(|| setup.open_chats(|_| true), |binding| setup.addresses(binding));
     if addresses.is_empty() {
         refuse!(
-            "there is no chat to send to; name a binding that is on and has a `chatId` or approvers, or give one `canInitiate`"
+            "there is no chat to send to; a binding needs a `chatId` or an adapter with approvers, and `canInitiate` unless you name it"
         );
     }
     put_to_all(ctx, store, &addresses, &Draft { text, ..Draft::default() })

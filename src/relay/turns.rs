@@ -44,7 +44,11 @@ fn is_for_us(store: &Store, link: &Link, message: &Incoming) -> Result<bool> {
 }
 
 /// The binding that takes a message, or why none does.
-fn admit<'a>(setup: &'a Setup, link: &Link, message: &Incoming) -> Result<&'a Binding, String> {
+pub(super) fn admit<'a>(
+    setup: &'a Setup,
+    link: &Link,
+    message: &Incoming,
+) -> Result<&'a Binding, String> {
     let is_open = message.is_direct && link.config.dm_policy == DmPolicy::Open;
     if link.kind.is_chat_app() && !is_open && !link.lists(&message.user) {
         return Err("not in dmAllowlist".into());
@@ -182,8 +186,16 @@ pub fn conclude(
     if let Err(why) = result {
         tracing::warn!("a message by {} got no answer: {why}", request.origin.adapter);
     }
+    let is_cut_off = || {
+        let setup = Setup::load(ctx);
+        let link = setup.link(&request.origin.adapter);
+        setup.fault.is_none()
+            && !link.is_some_and(|link| {
+                admit(&setup, link, &request.message).is_ok_and(|now| now.can_reply)
+            })
+    };
     let text = match result {
-        _ if !request.can_reply => return Ok(()),
+        _ if !request.can_reply || is_cut_off() => return Ok(()),
         Ok(answer) => answer,
         // The reason may name the person's files.
         Err(why) if request.is_from_approver => &format!("The agent could not answer: {why}"),

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::{CONVENTIONS, FILE, Room, TEAM, folder_of, name_in};
 use crate::context::Context;
 use crate::diagnostic::{Stale, refuse};
-use crate::mesh::Roster;
+use crate::mesh::{Member, Roster};
 use crate::policy::{Actor, Operation, audit};
 use crate::source::files::{self, Mode as FileMode};
 use crate::source::json_edit::JsonFile;
@@ -30,8 +30,11 @@ pub fn version(room: &Room) -> Result<Digest> {
     Ok(Digest::of(files::read_text(&room.folder.join(FILE))?.as_deref().unwrap_or(NEW_FILE)))
 }
 
-fn entry(handle: &str, mode: Option<Mode>) -> serde_json::Value {
-    mode.map_or(json!({"agent": handle}), |mode| json!({"agent": handle, "mode": mode}))
+fn entry(Member { handle, id, .. }: &Member, mode: Option<Mode>) -> serde_json::Value {
+    mode.map_or(
+        json!({"agent": handle, "id": id}),
+        |mode| json!({"agent": handle, "id": id, "mode": mode}),
+    )
 }
 
 impl Editor<'_> {
@@ -72,7 +75,7 @@ impl Editor<'_> {
         let (name, roster) = (name_in(typed)?, Roster::load(self.ctx));
         let members = members
             .iter()
-            .map(|(agent, mode)| Ok(entry(&roster.named(agent)?.handle, *mode)))
+            .map(|(agent, mode)| Ok(entry(roster.named(agent)?, *mode)))
             .collect::<Result<Vec<_>>>()?;
         self.change(&name, "created", |file, exists| {
             if exists || name == TEAM {
@@ -93,21 +96,27 @@ impl Editor<'_> {
     pub fn set_member(&self, room: &Room, agent: &str, seat: Option<Option<Mode>>) -> Result<()> {
         let roster = Roster::load(self.ctx);
         // One that is no longer registered can still be taken out.
-        let is_stranger = seat.is_none() && room.strangers.iter().any(|name| name == agent);
-        let handle = if is_stranger { agent } else { &roster.named(agent)?.handle };
-        let is_it = |listed: &str| {
-            listed == handle || roster.named(listed).is_ok_and(|member| member.handle == handle)
+        let is_stranger = seat.is_none() && room.strangers.iter().any(|(name, _)| name == agent);
+        let member = (!is_stranger).then(|| roster.named(agent)).transpose()?;
+        let is_it = |listed: &serde_json::Value| {
+            let name = listed["agent"].as_str().unwrap_or_default();
+            let found = roster.listed(name, listed["id"].as_str()).ok();
+            found.map(|found| &found.path) == member.map(|member| &member.path)
+                && (member.is_some() || name == agent)
         };
-        let detail = format!("{} {handle}", if seat.is_some() { "seated" } else { "took out" });
+        member.filter(|_| seat.is_none()).map(|member| room.seat_of(&member.path)).transpose()?;
+        let detail = format!("{} {agent}", if seat.is_some() { "seated" } else { "took out" });
         self.change(&room.name, &detail, |file, _| {
             if file.get(&["members"]).is_none_or(|members| members.is_null()) {
                 file.set(
                     &["members"],
-                    &room.seats.iter().map(|seat| entry(&seat.member.handle, None)).collect(),
+                    &room.seats.iter().map(|seat| entry(&seat.member, None)).collect(),
                 )?;
             }
-            file.remove_items(&["members"], |listed| listed["agent"].as_str().is_some_and(is_it));
-            seat.map_or(Ok(()), |mode| file.push(&["members"], &entry(handle, mode)))
+            file.remove_items(&["members"], is_it);
+            member
+                .zip(seat)
+                .map_or(Ok(()), |(member, mode)| file.push(&["members"], &entry(member, mode)))
         })
     }
 

@@ -103,12 +103,18 @@ impl Files<'_> {
     /// One at a time. Returns the new commit of `main`.
     pub fn merge(&self, store: &Store, agent: &Member, summary: &str) -> Result<String> {
         let (_turn, checkout) = (self.lock()?, self.checkout()?);
-        if checkout.branch.as_deref() != Some("main")
-            || !self.git(&["status", "--porcelain"])?.is_empty()
-        {
+        let (repo, changes) = (self.repo(), self.git(&["status", "--porcelain"])?);
+        if checkout.branch.as_deref() != Some("main") {
             refuse!(
-                "MAIN_CHECKOUT_DIRTY: {} has changes of the person's, or is off main; they have to commit or drop them",
-                self.repo().display()
+                "MAIN_CHECKOUT_DIRTY: {} is off main, and nothing is merged until it is back there",
+                repo.display()
+            );
+        }
+        if let Some(first) = changes.lines().next() {
+            refuse!(
+                "MAIN_CHECKOUT_DIRTY: {} has changes, such as `{}`, and nothing is merged until they are committed or dropped",
+                repo.display(),
+                first.trim()
             );
         }
         let (copy, main) = (self.copy_of(agent), self.tip()?);

@@ -47,8 +47,8 @@ pub struct Room {
     pub folder: PathBuf,
     pub spec: RoomFile,
     pub seats: Vec<Seat>,
-    /// The members that it lists and that are no one agent.
-    pub strangers: Vec<String>,
+    /// The members that it lists and that are no one agent, each with why.
+    pub strangers: Vec<(String, String)>,
 }
 
 /// The name in what a person typed, which may be `#Team`.
@@ -112,10 +112,10 @@ impl Room {
         let (mut seats, mut strangers): (Vec<_>, _) =
             (everyone.map(|member| seat(member, None)).collect(), Vec::new());
         for listed in spec.members.iter().flatten() {
-            match roster.named(&listed.agent) {
+            match roster.listed(&listed.agent, listed.id.as_deref()) {
                 Ok(member) if seats.iter().any(|seat| seat.member.path == member.path) => {}
                 Ok(member) => seats.push(seat(member, listed.mode)),
-                Err(_) => strangers.push(listed.agent.clone()),
+                Err(why) => strangers.push((listed.agent.clone(), why.to_string())),
             }
         }
         Ok(Self { name, folder, spec, seats, strangers })
@@ -138,18 +138,13 @@ impl Room {
 
     /// What keeps it from being as it is declared.
     pub fn problem(&self, ctx: &Context) -> Option<String> {
-        let strangers = (!self.strangers.is_empty())
-            .then(|| format!("no registered agent answers to {}", self.strangers.join(", ")));
+        let strangers = self.strangers.iter().map(|(_, why)| why.clone());
         let unshown = turn::shown_conventions(ctx, self)
             .err()
             .map(|error| format!("{CONVENTIONS} reaches no agent: {error:#}"));
         let unread = (files::Files::exist(self) && self.folder.join(CONVENTIONS).exists())
             .then(|| format!("the {CONVENTIONS} beside {FILE} is not read; commit it in repo/"));
-        strangers
-            .into_iter()
-            .chain(unshown)
-            .chain(unread)
-            .reduce(|first, second| format!("{first}; {second}"))
+        strangers.chain(unshown).chain(unread).reduce(|first, second| format!("{first}; {second}"))
     }
 }
 

@@ -82,14 +82,23 @@ pub struct Posted {
     pub reached: Vec<String>,
     /// Why others that it addresses will not.
     pub held: Vec<String>,
+    /// The names that it mentions and that no member has.
+    pub unknown: Vec<String>,
 }
 
 impl Posted {
     /// For someone who may be waiting for an answer that will not come.
     pub fn advice(&self, room: &Room) -> Option<String> {
+        if !self.unknown.is_empty() {
+            return Some(format!(
+                "No member of #{} is called @{}.",
+                room.name,
+                self.unknown.join(" or @")
+            ));
+        }
         let seat =
             room.seats.first().filter(|_| self.reached.is_empty() && self.held.is_empty())?;
-        Some(format!("Posted. It addresses no agent; mention one, as in @{}.", seat.member.handle))
+        Some(format!("It addresses no agent; mention one, as in @{}.", seat.member.handle))
     }
 }
 
@@ -151,7 +160,12 @@ pub fn post(
             Author::Person => (id, 0),
             Author::Agent { turn, .. } => turn.unwrap_or((id, limits::OUTSIDE_A_TURN)),
         };
-        let mut posted = Posted { id, reached: Vec::new(), held: Vec::new() };
+        let mut posted = Posted {
+            id,
+            reached: Vec::new(),
+            held: Vec::new(),
+            unknown: reach::strangers(room, &text),
+        };
         for addressed in reach::addressed(ctx, store, room, seat, id, &text)? {
             let errand =
                 Errand::new(ctx, &addressed.member.path, Cause::Room, &room.name, id.to_string());

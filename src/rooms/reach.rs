@@ -31,6 +31,16 @@ fn mentions(text: &str) -> HashSet<String> {
     names.collect()
 }
 
+/// The first few that the text mentions and that are not here.
+pub(super) fn strangers(room: &Room, text: &str) -> Vec<String> {
+    let is_here = |name: &str| {
+        ["", EVERYONE].contains(&name) || room.seats.iter().any(|seat| seat.member.handle == name)
+    };
+    let names: std::collections::BTreeSet<_> =
+        mentions(text).into_iter().filter(|name| !is_here(name)).collect();
+    names.into_iter().take(5).collect()
+}
+
 pub(super) fn engage(store: &Store, room: &str, agent: &Member, post: i64) -> Result<()> {
     let sql = "INSERT INTO room_seats (room, agent, engaged_by) VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET engaged_by = ?3";
     store.change(sql, params![room, agent.path.to_string_lossy(), post]).map(drop)
@@ -70,6 +80,10 @@ pub(super) fn addressed<'a>(
     } else {
         (minutes, posts)
     };
+    // Each answer renews its author's window, so without this two agents would never stop.
+    let sql = "SELECT 1 FROM (SELECT kind FROM room_posts WHERE room = ? AND kind != 'notice' ORDER BY id DESC LIMIT ?) WHERE kind = 'person'";
+    let is_lively =
+        author.is_none() || store.row(sql, params![room.name, window.1 + 1], |_| Ok(()))?.is_some();
     let mut addressed = Vec::new();
     for seat in &room.seats {
         let is_own = author.is_some_and(|author| author.member.path == seat.member.path);
@@ -82,7 +96,7 @@ pub(super) fn addressed<'a>(
             Mode::MentionOnly => false,
             _ if is_dm => author.is_none(),
             Mode::Always => true,
-            Mode::Engaged => is_engaged(ctx, store, room, seat, window)?,
+            Mode::Engaged => is_lively && is_engaged(ctx, store, room, seat, window)?,
             Mode::DirectOnly => false,
         };
         addressed.extend(answers.then_some(seat));

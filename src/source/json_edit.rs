@@ -154,6 +154,7 @@ impl JsonFile {
                 .into_iter()
                 .rfind(|found| found.name.as_str() == *key)
                 .map(|found| found.value),
+            ast::Value::Array(list) => list.elements.into_iter().nth(key.parse().ok()?),
             _ => None,
         })?;
         read(node, &commas.collect::<Vec<_>>())

@@ -265,7 +265,8 @@ fn idle(doc: &mut Document<'_>, pointer: &str, what: &str) {
 }
 
 fn report_strays(doc: &mut Document<'_>, strays: &[Stray]) {
-    doc.report_near_misses(Severity::Warning, strays);
+    // A misspelt `enabled` or `chatId` would let in more than was meant.
+    doc.report_near_misses(Severity::Error, strays);
     for stray in strays.iter().filter(|stray| stray.nearest.is_none() && stray.key != "$schema") {
         idle(doc, &stray.pointer, &format!("`{}`", stray.key));
     }

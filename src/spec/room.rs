@@ -28,6 +28,8 @@ pub struct Membership {
     /// The agent's name or id.
     #[schemars(length(min = 1))]
     pub agent: String,
+    /// The agent's id, which decides if it is given. So it stays a member under another name, and a namesake never becomes one.
+    pub id: Option<String>,
     /// Which posts it answers. Unless given: `engaged` in a channel, and in a `dm` the agent's own `behavior.responseMode`.
     pub mode: Option<Mode>,
 }

@@ -109,6 +109,7 @@ const COMMANDS: &[(Rule, &[&str])] = &[
             "mcp remove s",
             "relay add telegram",
             "relay remove a",
+            "relay allow a 1",
             "relay bind a b",
             "relay unbind a",
             "relay retry 1",

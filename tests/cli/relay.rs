@@ -136,3 +136,20 @@ fn commands_edit_the_files_and_what_is_sent_waits_for_the_daemon() {
     world.ok(&["relay", "remove", "telegram"]);
     assert_eq!(world.json(&["relay", "list"])["adapters"], json!([]));
 }
+
+#[test]
+fn someone_is_let_in_later_and_a_misspelt_switch_is_an_error() {
+    let world = World::new();
+    feed(&mut world.dorkos(&["relay", "add", "telegram"]), TOKEN).exits(0);
+    world.ok(&["relay", "allow", "telegram", "7", "--approver"]);
+    let file: Value = serde_json::from_str(&world.read(world.home("relay/adapters.json"))).unwrap();
+    let config = &file["adapters"][0]["config"];
+    assert_eq!([&config["dmAllowlist"], &config["approverAllowlist"]], [&json!(["7"]); 2]);
+
+    declare(
+        &world,
+        "bindings",
+        json!([{"id": "b", "adapterId": "telegram", "agentId": "dorkbot", "Enabled": false}]),
+    );
+    world.run(&["relay", "list"]).exits(1).says("unknown key `Enabled`");
+}

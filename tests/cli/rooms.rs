@@ -402,3 +402,22 @@ fn whatever_keeps_a_room_from_being_as_declared_is_said() {
     stage.configure("rooms.responseGate", "off");
     stage.ok(&["validate"]).says("`rooms.responseGate` has no effect");
 }
+
+#[test]
+fn a_member_is_the_agent_that_was_added_and_never_a_namesake() {
+    let world = World::new();
+    let register = |folder: &str| {
+        world.write(format!("../home/{folder}/api/CLAUDE.md"), "An API.\n");
+        world.ok(&["agent", "discover", &format!("../home/{folder}"), "--register", "all"]);
+    };
+    let members = || world.json(&["room", "list"])[1]["members"].take();
+    register("work");
+    world.ok(&["room", "create", "r", "-m", "api"]);
+    let first = members()[0]["path"].take();
+    register("client");
+    assert_eq!(members()[0]["path"], first);
+    world.run(&["room", "member", "r", "api"]).exits(1).says("could be any of api-");
+    world.ok(&["project", "remove", first.as_str().unwrap()]);
+    assert_eq!(members(), json!([]));
+    world.ok(&["room", "post", "r", "@api hello"]).says("No member of #r is called @api.");
+}

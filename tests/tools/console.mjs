@@ -348,6 +348,7 @@ const stories = {
     await sees("automatic replies are off");
     await link("Conventions and files").click();
     await button("Give this room files").click();
+    await button("Go ahead").click();
     await sees("1 file at");
   },
 

@@ -29,6 +29,7 @@ pub(super) fn routes() -> Vec<Route> {
             |call, Nothing {}| list(call),
         ),
         Route::json("POST /api/relay/adapters", ChangeRelay, "Add an adapter", add),
+        Route::json("POST /api/relay/adapters/{id}/people", ChangeRelay, "Let someone in", let_in),
         Route::json(
             "POST /api/relay/bindings",
             ChangeRelay,
@@ -151,6 +152,19 @@ fn bind(
     call.daemon.ask(Request::Apply).map(|_| Nothing {})
 }
 
+#[derive(Deserialize, JsonSchema)]
+struct Welcome {
+    user: String,
+    /// Whether they may also answer for the person.
+    #[serde(default)]
+    approver: bool,
+}
+
+fn let_in(call: &Call, Welcome { user, approver }: Welcome) -> Result<Done> {
+    edit::let_in(&call.ctx, call.actor, call.param("id"), &user, approver)?;
+    call.daemon.ask(Request::Apply).map(|_| Done::noting("Their next message gets in."))
+}
+
 fn remove(call: &Call, part: Part) -> Result<Nothing> {
     edit::remove(&call.ctx, call.actor, part, call.param("id"))?;
     call.daemon.ask(Request::Apply).map(|_| Nothing {})
@@ -192,7 +206,7 @@ fn receive(call: &Call) -> Result<Response> {
     }
     let received = setup
         .link(call.param("id"))
-        .map(|link| webhook::receive(&call.ctx, &call.store, link, &delivery));
+        .map(|link| webhook::receive(&call.ctx, &call.store, &setup, link, &delivery));
     match received.transpose()? {
         None | Some(Reception::Refused) => {
             let why = "no adapter takes that; it needs X-Signature, X-Nonce and an X-Timestamp within five minutes";

@@ -30,6 +30,12 @@ pub(super) fn page(call: &Call) -> Result<Page> {
         (list("Turned away", listing.turned_away.iter().map(|it| html! {
             p { code { (it.user_id) } " " (it.name) }
             p.muted { (it.adapter) " · chat " (it.chat_id) " · " (parts::when(call, it.at)) " · " (parts::words(&it.reason)) }
+            @if it.reason.contains("Allowlist") {
+                form.actions method="post" id={"let-in-" (it.adapter) "-" (it.user_id)} data-api={"POST /api/relay/adapters/" (encoded(&it.adapter)) "/people"} data-guarded {
+                    button name="user" value=(it.user_id) { "Let in" }
+                    label.check { input type="checkbox" name="approver"; " This is me, so it may answer approvals" }
+                }
+            }
         })))
         @if listing.fault.is_none() {
             @if !listing.adapters.is_empty() { (bind(&listing.adapters, &agents::list(call)?)) }

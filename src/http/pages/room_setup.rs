@@ -77,7 +77,7 @@ pub(super) fn members(call: &Call) -> Result<Page> {
                             (take_out(&seat.member.handle))
                         }
                     }
-                    @for name in &room.strangers { li.row { span.grow { (printable(name)) " " (badge(Tone::Bad, "not registered")) } (take_out(name)) } }
+                    @for (name, _) in &room.strangers { li.row { span.grow { (printable(name)) " " (badge(Tone::Bad, "not registered")) } (take_out(name)) } }
                 }
             }
             @if !others.is_empty() {
@@ -125,7 +125,9 @@ pub(super) fn files(call: &Call) -> Result<Page> {
                 h2 { "Files" }
                 @if settings.enabled {
                     p.muted { "A git repository that the members work on, each in a copy of its own. ROOM.md moves into it." }
-                    .actions { (parts::action(&format!("POST {api}/files"), "", "Give this room files")) }
+                    form #give-files method="post" data-api={"POST " (api) "/files"} data-confirm="ROOM.md moves into git as it is saved now, and is edited there from then on." {
+                        button { "Give this room files" }
+                    }
                 } @else { p.muted { "Rooms have no files while " code { "rooms.repo.enabled" } " is off." } }
             }
         }

@@ -73,6 +73,7 @@ fn marks_if_genuine(
 pub fn receive(
     ctx: &Context,
     store: &Store,
+    setup: &crate::relay::Setup,
     link: &Link,
     delivery: &Delivery<'_>,
 ) -> Result<Reception> {
@@ -95,6 +96,10 @@ pub fn receive(
         hops: fields["hops"].as_u64().map_or(0, |hops| hops.try_into().unwrap_or(u32::MAX)),
         ..Incoming::default()
     };
+    // Unlike a chat app, the sender can be told, and try again.
+    if let Err(why) = crate::relay::turns::admit(setup, link, &incoming) {
+        crate::diagnostic::refuse!("that reaches no agent: {why}");
+    }
     store.atomically(|| {
         if inbox::has(store, &link.id, &nonce)?
             || !inbox::put(ctx, store, &link.id, &content, Some(&incoming))?

@@ -170,7 +170,8 @@ fn each_person_has_a_conversation_nobody_is_asked_and_the_total_budget_holds() {
         &mut world,
         &["--sessions", "per-user", "--permissions", "dontAsk"],
     );
-    world.edit(world.home("relay/adapters.json").to_str().unwrap(),
+    world.edit(
+        world.home("relay/adapters.json").to_str().unwrap(),
         r#""token""#,
         r#""respondMode": "always", "token""#,
     );
