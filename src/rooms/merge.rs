@@ -43,6 +43,11 @@ fn escapes(link: &str, target: &str) -> bool {
     up > link.matches('/').count() || !parts[up..].iter().all(is_plain)
 }
 
+fn unsaved(copy: &Copy<'_>) -> anyhow::Error {
+    let folder = copy.folder.display();
+    crate::diagnostic::Refusal(format!("UNCOMMITTED_WORK: {folder} has changes that are not saved; the agent saves them with `room_save`")).into()
+}
+
 impl Files<'_> {
     fn own_copy(&self, agent: &Member) -> Result<Copy<'_>> {
         let copy = self.copy_of(agent);
@@ -89,7 +94,7 @@ impl Files<'_> {
     pub fn update(&self, agent: &Member) -> Result<()> {
         let copy = self.own_copy(agent)?;
         if !copy.is_clean()? {
-            refuse!("UNCOMMITTED_WORK: save the work in the copy first");
+            return Err(unsaved(&copy));
         }
         match copy.git(&agent.handle, &["merge", "--no-edit", MAIN]) {
             Err(_) if copy.is_merging() => refuse!(
@@ -122,7 +127,7 @@ impl Files<'_> {
             refuse!("NOTHING_TO_MERGE: @{} has no copy of the room's files", agent.handle)
         };
         if copy.folder.exists() && !copy.is_clean()? {
-            refuse!("UNCOMMITTED_WORK: save the work in the copy first");
+            return Err(unsaved(&copy));
         }
         if !checkout.is_ancestor(&main, &tip) {
             refuse!("BEHIND_MAIN: others have merged meanwhile; update the copy, and merge again");

@@ -86,7 +86,7 @@ fn two_agents_of_one_name_get_a_handle_each() {
     let mesh = world.json(&["agent", "mesh"]);
     let [first, second] = [1, 2].map(|index| mesh["agents"][index]["handle"].as_str().unwrap());
     assert!(first != second && first.starts_with("api-") && second.starts_with("api-"));
-    world.run(&["room", "create", "r", "-m", "api"]).exits(1).says("there is no one agent `api`");
+    world.run(&["room", "create", "r", "-m", "api"]).exits(1).says("`api` could be any of api-");
 }
 
 #[test]

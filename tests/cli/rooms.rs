@@ -380,7 +380,7 @@ fn whatever_keeps_a_room_from_being_as_declared_is_said() {
     let stage = Stage::with(&["ann"]);
     let status = |name| find(&stage.json(&["status"])["resources"], "name", name).unwrap();
     stage.declare_room("r", json!({"members": [{"agent": "ann"}, {"agent": "nobody"}]}));
-    assert_eq!(status("r")["reason"], "no registered agent answers to nobody");
+    assert_eq!(status("r")["reason"], "there is no agent `nobody`; `dorkos agent mesh` lists them");
     stage.write(stage.home("rooms/bare/ROOM.md"), "Rules.");
     assert_has(status("bare")["reason"].as_str().unwrap(), "has no room.json");
 
