@@ -14,6 +14,7 @@ pub mod daemon;
 
 // Features
 pub mod agent;
+pub mod connections;
 pub mod doctor;
 pub mod export;
 pub mod flow;
@@ -29,6 +30,7 @@ pub mod servers;
 pub mod service;
 
 // Services
+pub mod mcp_client;
 pub mod notice;
 pub mod runtime;
 

@@ -17,7 +17,7 @@ words! {
         Config = "config", Project = "project", Agent = "agent", Skill = "skill", Task = "task", Harness = "harness",
         Rule = "rule", Command = "command", Subagent = "subagent", Mcp = "mcp", Plugin = "plugin", Extension = "extension", Flow = "flow", Item = "item", Projection = "projection", Guard = "guard",
         Relay = "relay",
-        Room = "room", Mesh = "mesh",
+        Room = "room", Mesh = "mesh", Connection = "connection",
     }
 
     Action { Create = "create", Update = "update", Remove = "remove" }

@@ -178,8 +178,12 @@ impl Known {
 
     /// Hides these, and whatever is a key by its looks. For our own sentences, where `token:` may end a task's name.
     pub fn hide_values(&self, text: &str) -> String {
-        let text = self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, MASK));
-        mask_spans(&text, false, |_| true)
+        mask_spans(&self.hide_only_these(text), false, |_| true)
+    }
+
+    /// For content, which has to stay as it is otherwise.
+    pub fn hide_only_these(&self, text: &str) -> String {
+        self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, MASK))
     }
 
     /// Also hides what follows a secret's name. For commands, and what they print.

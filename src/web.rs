@@ -6,11 +6,15 @@ use ureq::config::ConfigBuilder;
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::typestate::AgentScope;
 
-/// Trusts the system's certificates, gives up after a while, and leaves every status to the caller.
-pub fn client() -> ConfigBuilder<AgentScope> {
+pub fn choose_ciphers() {
     // It fails only if it has been done before.
     #[expect(deprecated, reason = "its successor adds minutes of C to every build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+/// Trusts the system's certificates, gives up after a while, and leaves every status to the caller.
+pub fn client() -> ConfigBuilder<AgentScope> {
+    choose_ciphers();
     ureq::Agent::config_builder()
         .http_status_as_error(false)
         .timeout_global(Some(Duration::from_secs(30)))

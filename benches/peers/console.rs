@@ -61,6 +61,7 @@ pub fn pages(table: &Table) {
         "/chat",
         "/rooms",
         "/mesh",
+        "/connections",
         "/relay",
         "/activity",
         "/settings",

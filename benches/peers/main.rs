@@ -1,6 +1,7 @@
 //! Times whole dorkos processes beside those of its peers. `benches/run` installs the peers and
 //! starts this with no network.
 
+mod connections;
 mod console;
 mod flow;
 mod guard;
@@ -38,6 +39,7 @@ fn main() {
         ("scale", scale::scale),
         ("console", console::pages),
         ("rooms", rooms::rooms),
+        ("connections", connections::gateway),
     ];
     for (_, run) in groups
         .iter()

@@ -130,6 +130,13 @@ pub fn records(ctx: &Context, id: i64) -> PathBuf {
     ctx.home.root().join(format!("chats/{id}"))
 }
 
+const HOSTED: &str = "hosted";
+
+/// Whether the daemon holds it, or did last, and not a terminal.
+pub fn is_hosted(ctx: &Context, id: i64) -> bool {
+    records(ctx, id).join(HOSTED).exists()
+}
+
 /// Records a new chat, which nobody holds yet.
 pub fn create(
     ctx: &Context,
@@ -274,6 +281,12 @@ impl<'a> Chat<'a> {
         let Listed { id, folder, record, .. } = chat;
         let lock = lock(ctx, id)?;
         clear_up_after_kill(ctx, store, id)?;
+        let mark = records(ctx, id).join(HOSTED);
+        if ctx.is_daemon {
+            std::fs::write(mark, "")?
+        } else {
+            crate::source::files::remove_tree(&mark)?
+        }
         let opened = format!(
             "opened in {} on {}, at trust `{}`",
             folder.display(),

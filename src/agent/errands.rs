@@ -26,8 +26,8 @@ const MOST_AT_ONCE: u32 = 8;
 const KEPT: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 words! {
-    /// `agent` is another agent's message, and `relay` one from outside.
-    Cause { Room = "room", Agent = "agent", Relay = "relay", Welcome = "welcome" }
+    /// `agent` is another agent's message, `relay` one from outside, and `app` a notification.
+    Cause { Room = "room", Agent = "agent", Relay = "relay", Welcome = "welcome", App = "app" }
 
     Status { Queued = "queued", Running = "running", Answered = "answered", Failed = "failed" }
 }

@@ -39,7 +39,15 @@ pub(super) fn run(session: &Session, out: &mut Output, args: ActivityArgs) -> Re
     let ActivityArgs { text, kind, actor, since, limit } = args;
     let entries = audit::list(
         &Store::open(session.ctx()?)?,
-        &Filter { kind, actor, since, text, before: None, limit },
+        &Filter {
+            kind,
+            actor,
+            since,
+            text,
+            before: None,
+            with_accounts: session.actor.sees_accounts(),
+            limit,
+        },
     )?;
     out.answer(&entries, |out| {
         let row = |entry: &audit::Entry| {

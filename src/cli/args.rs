@@ -6,8 +6,8 @@ use clap::{Args, Parser, Subcommand};
 use serde_json::{Value, json};
 
 use super::{
-    activity, agent, auth, chat, config, export, flow, guard, harness, inbox, machine, manual,
-    plugin, project, reconcile, relay, room, servers, task, validate,
+    activity, agent, auth, chat, config, connection, export, flow, guard, harness, inbox, machine,
+    manual, plugin, project, reconcile, relay, room, servers, task, validate,
 };
 use crate::settings::Flag;
 use crate::spec::config::LogLevel;
@@ -131,6 +131,9 @@ pub(super) enum Command {
     /// Connect agents to Telegram, Slack and webhooks
     #[command(subcommand)]
     Relay(relay::Command),
+    /// Let agents use outside apps, with exactly the access that you give
+    #[command(subcommand)]
+    Connection(connection::Command),
     /// Talk with an agent
     Chat(chat::ChatArgs),
     /// Talk with several agents at once

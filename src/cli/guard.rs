@@ -99,7 +99,7 @@ fn audit_refusal(session: &Session, call: Option<&Call>, reason: &str) -> Result
         if session.actor == Actor::Person { Actor::Agent("its guard hook") } else { session.actor };
     let ctx = session.ctx()?;
     let store = Store::open(ctx)?;
-    // The agent is waiting. A power cut could lose this line, and cannot damage the database.
-    store.pragma_update(None, "synchronous", "NORMAL")?;
-    audit::append_for(ctx, &store, actor, Kind::Refusal, &action.in_full(), reason)
+    store.in_haste(|| {
+        audit::append_for(ctx, &store, actor, Kind::Refusal, &action.in_full(), reason)
+    })
 }

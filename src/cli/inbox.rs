@@ -5,9 +5,11 @@ use clap::Args;
 
 use super::output::{BOLD, DIM, Output};
 use super::{Exit, Session};
+use crate::connections::notices::{self, Notice};
 use crate::daemon::control::Request;
 use crate::policy::approval::{SubjectKind, Verdict};
 use crate::reconcile::inbox;
+use serde_json::json;
 
 #[derive(Args)]
 pub(super) struct ApproveArgs {
@@ -31,7 +33,12 @@ pub(super) struct DenyArgs {
 
 pub(super) fn list(session: &Session, out: &mut Output) -> Result<Exit> {
     let workspace = session.workspace(out)?;
-    let waiting = inbox::waiting(&workspace)?;
+    let mut waiting = inbox::waiting(&workspace)?;
+    let mut notices = notices::all(workspace.ctx, &workspace.store)?;
+    if !session.actor.sees_accounts() {
+        waiting.here.retain(|subject| !subject.request.kind.names_an_account());
+        notices.clear();
+    }
     let entries = waiting
         .here
         .iter()
@@ -42,11 +49,15 @@ pub(super) fn list(session: &Session, out: &mut Output) -> Result<Exit> {
         let count = crate::flow::status::waiting(workspace.ctx, &workspace.store, scope)?.len();
         flow_items.extend((count > 0).then_some((scope, count)));
     }
-    out.answer(&entries, |out| {
+    let of_notice = |notice: &Notice| json!({"id": notice.id().to_string(), "kind": notice.kind(), "subject": notice.blocked().title, "summary": notice.summary()});
+    let all: Vec<_> =
+        notices.iter().map(of_notice).chain(entries.iter().map(|entry| json!(entry))).collect();
+    out.answer(&all, |out| {
+        notices.iter().for_each(|notice| super::connection::show::notice(out, notice));
         entries.iter().for_each(|entry| show(out, entry));
         if !entries.is_empty() {
             out.line("Answer with `dorkos approve ID` or `dorkos deny ID`.");
-        } else if flow_items.is_empty() {
+        } else if flow_items.is_empty() && notices.is_empty() {
             out.line("Nothing needs you.");
         }
         for (scope, count) in flow_items {
@@ -102,17 +113,40 @@ fn decide(
             (here, elsewhere)
         }
     };
-    let entries = if is_full {
+    let mut entries = if is_full {
         inbox::grant_full(workspace.ctx, &workspace.store, session.actor, &subjects)?
     } else {
         inbox::decide(workspace.ctx, &workspace.store, session.actor, &subjects, verdict)?
     };
+    // A server says what it offers only once it may be started.
+    let mut offered = Vec::new();
+    if verdict == Verdict::Approved
+        && entries.iter().any(|entry| entry.kind == SubjectKind::Connection)
+    {
+        crate::connections::link::look_at_new(workspace.ctx, &workspace.store)?;
+        let mut lists = inbox::waiting(&workspace)?.here;
+        lists.retain(|subject| subject.request.kind == SubjectKind::ConnectionActions);
+        offered = lists.iter().map(|list| list.entry(&workspace.store)).collect::<Result<_>>()?;
+        if ids.is_none() {
+            entries.extend(inbox::decide(
+                workspace.ctx,
+                &workspace.store,
+                session.actor,
+                &lists,
+                verdict,
+            )?);
+        }
+    }
     session.tell_daemon(Request::Decided)?;
     out.answer(&entries, |out| {
-        let done = if verdict == Verdict::Approved { "Approved" } else { "Denied" };
+        offered.iter().for_each(|entry| show(out, entry));
+let done = if verdict == Verdict::Approved { "Approved" } else { "Denied" };
         entries.iter().for_each(|entry| {
             out.line(format_args!("{done} {} {}: {}", entry.kind, entry.subject, entry.summary))
         });
+        for list in offered.iter().filter(|_| ids.is_some()) {
+            out.line(format_args!("Its actions wait for you now: `dorkos approve {}`.", list.id));
+        }
         if entries.is_empty() { out.line("Nothing needs you."); }
         name_left_out(out, &elsewhere);
         if let Some(plugin) = entries.iter().find(|entry| entry.kind == SubjectKind::Plugin) {

@@ -6,6 +6,7 @@ mod args;
 mod auth;
 mod chat;
 mod config;
+mod connection;
 mod export;
 mod flow;
 mod formats;
@@ -154,6 +155,7 @@ fn dispatch(session: &Session, out: &mut Output, command: Option<Command>) -> Re
         Some(Command::Service(command)) => machine::service(session, out, command),
         Some(Command::Auth(command)) => auth::run(session, out, command),
         Some(Command::Room(command)) => room::run(session, out, command),
+        Some(Command::Connection(command)) => connection::run(session, out, command),
         Some(Command::Doctor) => machine::doctor(session, out),
         Some(Command::Task(command)) => task::run(session, out, command),
         Some(Command::Flow(command)) => flow::run(session, out, command),

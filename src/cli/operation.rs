@@ -22,10 +22,19 @@ pub(super) fn of_arguments(arguments: &[String]) -> Option<Operation> {
         .map(|cli| of(cli.command.as_ref()))
 }
 
-/// This process's command line, for the audit log and the inbox. A setting's value may be a secret, and is left out.
+/// This process's command line, for the audit log and the inbox. A setting's value, a server and an action's input may be secret, and are left out.
 pub(super) fn in_words(command: Option<&Command>) -> anyhow::Result<String> {
     if let Some(Command::Config { command: Some(config::Command::Set { key, .. }) }) = command {
         return Ok(format!("dorkos config set {key}"));
+    }
+    if let Some(Command::Connection(
+        super::connection::Command::Call(_) | super::connection::Command::Add(_),
+    )) = command
+    {
+        let words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+        let named =
+            words.skip_while(|word| word != "connection").take_while(|word| !word.starts_with('-'));
+        return Ok(named.fold("dorkos".into(), |all, word| format!("{all} {word}")));
     }
     let words: Vec<_> = std::env::args_os().skip(1).filter(|word| word != "--json").collect();
     let words: Vec<_> = words.iter().map(|word| word.to_string_lossy()).collect();
@@ -55,6 +64,7 @@ pub(super) fn of(command: Option<&Command>) -> Operation {
         Command::Init(_) | Command::Schema(_) | Command::Man(_) => SetUp,
         Command::Apply => Apply,
         Command::Room(command) => command.operation(),
+        Command::Connection(command) => command.operation(),
         Command::Auth(command) => match command {
             auth::Command::Status => Read,
             auth::Command::Enable { .. }

@@ -221,6 +221,12 @@ impl Output {
         );
     }
 
+    /// The same for what the person has to do before the command can end.
+    pub(super) fn aside(&mut self, text: impl Display) {
+        self.flush();
+        let _ = writeln!(anstream::stderr(), "{}", printable(&text.to_string()));
+    }
+
     /// Asks at the terminal, and returns the line that was typed.
     pub(super) fn ask(&mut self, question: &str) -> std::io::Result<String> {
         self.flush();

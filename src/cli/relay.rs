@@ -104,7 +104,7 @@ pub(super) struct BindArgs {
     sessions: SessionStrategy,
 }
 
-fn read_secret(name: &str) -> Result<String> {
+pub(super) fn read_secret(name: &str) -> Result<String> {
     let line = if std::io::stdin().is_terminal() {
         let terminal = console::Term::stderr();
         terminal.write_str(&format!("{name}: "))?;

@@ -26,21 +26,43 @@ pub(super) enum Command {
 #[derive(Args)]
 pub(super) struct AddArgs {
     name: String,
-    /// The address of a remote server
-    #[arg(long, required_unless_present = "command", conflicts_with_all = ["command", "env"])]
-    url: Option<String>,
+    #[command(flatten)]
+    server: ServerArgs,
     /// The remote server uses the older SSE transport
     #[arg(long, requires = "url")]
     sse: bool,
+}
+
+#[derive(Args)]
+pub(super) struct ServerArgs {
+    /// The address of a remote server
+    #[arg(long, conflicts_with_all = ["command", "env"])]
+    url: Option<String>,
     /// A header to send; write '${VARIABLE}' for a secret
     #[arg(long, value_name = "NAME: VALUE", requires = "url")]
     header: Vec<String>,
     /// A variable for a local server; write '${VARIABLE}' for a secret
-    #[arg(long, value_name = "NAME=VALUE")]
+    #[arg(long, value_name = "NAME=VALUE", requires = "command")]
     env: Vec<String>,
     /// The program of a local server, and its arguments
     #[arg(last = true)]
     command: Vec<String>,
+}
+
+impl ServerArgs {
+    /// `None` if neither an address nor a program is given.
+    pub(super) fn server(self) -> Result<Option<Server>> {
+        let mut words = self.command.into_iter();
+        let server = Server {
+            command: words.next(),
+            args: words.collect(),
+            env: pairs("--env", &self.env, &['='])?,
+            url: self.url,
+            headers: pairs("--header", &self.header, &[':', '='])?,
+            ..Server::default()
+        };
+        Ok(Some(server).filter(|server| server.url.is_some() || server.command.is_some()))
+    }
 }
 
 /// Not left to clap, which would repeat a value that may be a secret.
@@ -86,17 +108,11 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
             });
         }
         Command::Add(args) => {
-            let mut words = args.command.into_iter();
-            let remote = if args.sse { Transport::Sse } else { Transport::Http };
-            let server = Server {
-                transport: Some(if args.url.is_some() { remote } else { Transport::Stdio }),
-                command: words.next(),
-                args: words.collect(),
-                env: pairs("--env", &args.env, &['='])?,
-                url: args.url,
-                headers: pairs("--header", &args.header, &[':', '='])?,
-                ..Server::default()
+            let Some(mut server) = args.server.server()? else {
+                anyhow::bail!("give --url, or a command after `--`")
             };
+            let remote = if args.sse { Transport::Sse } else { Transport::Http };
+            server.transport = Some(if server.url.is_some() { remote } else { Transport::Stdio });
             let warnings = servers::add(ctx, session.actor, &args.name, &server)?;
             out.answer(&json!({ "added": args.name, "diagnostics": warnings }), |out| {
                 out.diagnostics(&warnings);

@@ -81,6 +81,23 @@ pub fn ask(home: &Home, request: Request) -> Result<Report> {
         .map_err(|error| anyhow!(error))
 }
 
+/// For a process that has recorded something, and whose caller `is_waiting` for what comes of it.
+pub struct Outside<'a> {
+    pub home: &'a Home,
+    pub is_waiting: &'a dyn Fn() -> bool,
+}
+
+impl crate::connections::Door for Outside<'_> {
+    fn announce(&self) -> bool {
+        call::<Reply>(self.home, Request::Queued, Duration::from_secs(10)).is_ok()
+    }
+
+    fn wait(&self) -> bool {
+        std::thread::sleep(Duration::from_millis(50));
+        (self.is_waiting)()
+    }
+}
+
 fn call<T: DeserializeOwned>(home: &Home, request: Request, patience: Duration) -> Result<T> {
     let mut stream = at_socket(home, |path| UnixStream::connect(path))?;
     stream.set_read_timeout(Some(patience))?;

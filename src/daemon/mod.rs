@@ -4,6 +4,7 @@
 //! each have threads of their own, and only send it events.
 
 mod answers;
+mod chores;
 pub mod control;
 mod errands;
 mod fetcher;
@@ -103,6 +104,7 @@ pub fn run<Doors>(
     let log = log::Log::start(&ctx, colour)?;
     let store = Store::open(&ctx)?;
     petitions::forget_earlier_process(&store)?;
+    crate::connections::holds::end_orphans(&ctx, &store, true)?;
     audit::catch_up_on_settings(&ctx, &store)?;
     standing::end_if_unwatched(&ctx, &store)?;
     let info = Arc::new(Mutex::new(Info { pid: std::process::id(), ..Info::default() }));
@@ -140,8 +142,9 @@ pub fn run<Doors>(
     daemon.say_hello();
     daemon.follow_settings();
     let socket = control::serve(&daemon.ctx.home, events, info)?;
-    let doors = open_doors(handle)?;
+    let doors = open_doors(handle.clone())?;
     daemon.full_pass();
+    chores::start(&handle)?;
 
     daemon.is_ready = true;
     let count = daemon.scopes.projects().count();

@@ -49,7 +49,8 @@ const TEMPLATE_ENDINGS: [&str; 10] = [
     ".md",
 ];
 /// In the home folder.
-const OURS: [&str; 7] = [".env", "api-key", "secrets", "mcp", "relay", "backups", "state.db"];
+const OURS: [&str; 8] =
+    [".env", "api-key", layout::CONNECTIONS, "secrets", "mcp", "relay", "backups", "state.db"];
 /// Names that are a secret's only if such a file is there, and in some cases only if it holds this.
 const BY_CONTENT: [(&str, &str); 7] = [
     ("/config.local.json", "trackerToken"),

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
@@ -47,9 +47,9 @@ impl Follower {
     /// Fails once the visitor would no longer be let in, which ends the stream.
     fn pulse(&self) -> Result<Event> {
         let ctx = self.daemon.ctx();
-        anyhow::ensure!(self.knock.admit(&ctx, &self.store, &self.daemon)?.is_some(), "signed out");
+        let actor = self.knock.admit(&ctx, &self.store, &self.daemon)?.context("signed out")?;
         let needs = self.daemon.needs()?;
-        let pressing = || needs.iter().filter(|need| need.is_pressing());
+        let pressing = || needs.iter().filter(|need| need.is_pressing() && need.is_shown_to(actor));
         let named = pressing()
             .take(NEEDS_NAMED)
             .map(|need| need.blocked())

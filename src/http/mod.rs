@@ -6,7 +6,6 @@
 
 mod api;
 mod assets;
-mod bell;
 mod events;
 mod gate;
 mod listen;
@@ -16,14 +15,12 @@ mod peer;
 mod route;
 mod tunnel;
 
-use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
 use anyhow::Result;
 
 pub use self::listen::check_start;
 pub use self::route::{Access, Route};
-use crate::context::Context;
 use crate::daemon::Handle;
 
 pub static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(|| {
@@ -54,11 +51,10 @@ pub fn start(daemon: Handle, is_at_terminal: bool) -> Result<Running> {
     if let Some(url) =
         daemon.info().console.url.filter(|_| is_at_terminal && ctx.config().server.open)
     {
-        open_browser(&ctx, &url);
+        crate::notice::open_browser(&ctx, &url);
     }
     let (stop, stopped) = tokio::sync::oneshot::channel();
     let serve = move || {
-        runtime.spawn(bell::keep_devices_told(daemon));
         runtime.block_on(async {
             tokio::select! {
                 _ = stopped => {}
@@ -69,22 +65,4 @@ pub fn start(daemon: Handle, is_at_terminal: bool) -> Result<Running> {
         runtime.shutdown_background();
     };
     Ok(Running { stop: Some(stop), thread: Some(std::thread::Builder::new().spawn(serve)?) })
-}
-
-fn open_browser(ctx: &Context, url: &str) {
-    let Some(opener) =
-        ctx.env().find_program(if cfg!(target_os = "macos") { "open" } else { "xdg-open" })
-    else {
-        return;
-    };
-    // Without a desktop, xdg-open would start a text browser on top of the log.
-    if cfg!(target_os = "macos")
-        || ["DISPLAY", "WAYLAND_DISPLAY"].iter().any(|name| ctx.env().get(name).is_some())
-    {
-        let mut command = Command::new(opener);
-        command.arg(url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-        // In a group of its own, the browser outlives our Ctrl-C.
-        std::os::unix::process::CommandExt::process_group(&mut command, 0);
-        std::thread::spawn(move || command.status());
-    }
 }

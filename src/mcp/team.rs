@@ -17,11 +17,11 @@ use crate::rooms::posts::{self, Author};
 use crate::rooms::{self, Room, turn};
 use crate::runtime::prompt::block;
 
-/// Codex gives up on a tool after a minute.
+/// A Codex that dorkos did not start gives up on a tool after a minute.
 const PATIENCE: Duration = Duration::from_secs(45);
 
 /// With the settings as they are now, since a warm agent's tools outlive many a change.
-fn settings(caller: &Caller<'_>) -> Result<Context> {
+pub(super) fn settings(caller: &Caller<'_>) -> Result<Context> {
     let ctx = caller.ctx.reloaded()?;
     ctx.settings.require_valid()?;
     Ok(ctx)
@@ -55,13 +55,13 @@ fn outcome(status: Status, result: Option<&str>) -> String {
 }
 
 pub(super) fn agent_send(caller: &Caller<'_>, Message { to, text }: Message) -> Result<String> {
-    let id = messages::send(&settings(caller)?, &caller.store, &caller.folder, &to, &text)?;
+    let id = messages::send(&settings(caller)?, caller.store, &caller.folder, &to, &text)?;
     if control::ask(&caller.ctx.home, Request::Queued).is_err() {
         return Ok("It is stored, and is delivered if the daemon starts within an hour.".into());
     }
     let since = Instant::now();
     loop {
-        match errands::get(&caller.store, id)? {
+        match errands::get(caller.store, id)? {
             Some(sent) if sent.result.is_some() || since.elapsed() > PATIENCE => {
                 return Ok(outcome(sent.status, sent.result.as_deref()));
             }
@@ -72,7 +72,7 @@ pub(super) fn agent_send(caller: &Caller<'_>, Message { to, text }: Message) -> 
 }
 
 pub(super) fn agent_answers(caller: &Caller<'_>, _: Nothing) -> Result<String> {
-    let sent = messages::list(caller.ctx, &caller.store, Some(&caller.folder), 10)?;
+    let sent = messages::list(caller.ctx, caller.store, Some(&caller.folder), 10)?;
     let told = sent.iter().map(|sent| {
         format!(
             "To @{}: {}\n{}",
@@ -87,7 +87,7 @@ pub(super) fn agent_answers(caller: &Caller<'_>, _: Nothing) -> Result<String> {
 }
 
 pub(super) fn room_list(caller: &Caller<'_>, _: Nothing) -> Result<String> {
-    let rooms = rooms::list(&settings(caller)?, &caller.store, Some(&caller.folder))?;
+    let rooms = rooms::list(&settings(caller)?, caller.store, Some(&caller.folder))?;
     let listed = rooms.iter().map(|room| {
         let members: Vec<_> = room.members.iter().map(|seat| &seat.member.handle).collect();
         json!({"name": room.name, "description": room.description, "members": members, "hasFiles": room.has_files})
@@ -115,7 +115,7 @@ pub(super) struct Reading {
 
 pub(super) fn room_read(caller: &Caller<'_>, Reading { room, before }: Reading) -> Result<String> {
     in_room(caller, &room, |_, room, _| {
-        let posts = posts::latest(&caller.store, &room.name, before, 30)?;
+        let posts = posts::latest(caller.store, &room.name, before, 30)?;
         let start = posts.first().map_or("There are no more posts.".into(), |first| {
             format!("For earlier posts, give `before`: {}.", first.id)
         });
@@ -131,8 +131,8 @@ pub(super) struct Posting {
 
 pub(super) fn room_post(caller: &Caller<'_>, Posting { room, text }: Posting) -> Result<String> {
     in_room(caller, &room, |ctx, room, _| {
-        let author = Author::of(ctx, &caller.store, caller.actor, Some(&caller.folder))?;
-        let posted = posts::post(ctx, &caller.store, room, &author, &text, &[])?;
+        let author = Author::of(ctx, caller.store, caller.actor, Some(&caller.folder))?;
+        let posted = posts::post(ctx, caller.store, room, &author, &text, &[])?;
         Ok(posted.held.into_iter().fold("Posted.".into(), |all, why| format!("{all} {why}")))
     })
 }
@@ -163,7 +163,7 @@ pub(super) fn room_update(caller: &Caller<'_>, Named { room }: Named) -> Result<
 
 pub(super) fn room_merge(caller: &Caller<'_>, Work { room, summary }: Work) -> Result<String> {
     in_room(caller, &room, |ctx, room, agent| {
-        Files::require(ctx, room)?.merge(&caller.store, agent, &summary)
+        Files::require(ctx, room)?.merge(caller.store, agent, &summary)
     })
     .map(|_| "Merged, and the room is told.".into())
 }

@@ -7,9 +7,14 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::apps::*;
 use super::relay::{ToPerson, message_person};
 use super::team::*;
 use crate::agent::memory;
+use crate::connections::Door;
+use crate::connections::gateway::Gateway;
+use crate::connections::narrowing::Cut;
+use crate::connections::requests::Wish;
 use crate::context::Context;
 use crate::flow::signals::{Report, Subtask};
 use crate::flow::tools::{self as flow, Doubt};
@@ -22,7 +27,9 @@ use crate::store::Store;
 /// Whose call it is.
 pub(super) struct Caller<'a> {
     pub ctx: &'a Context,
-    pub store: Store,
+    pub store: &'a Store,
+    pub gateway: &'a Gateway,
+    pub door: &'a dyn Door,
     pub actor: Actor,
     /// The agent's own folder.
     pub folder: PathBuf,
@@ -35,7 +42,20 @@ pub struct Tool {
     pub description: &'static str,
     pub operation: Operation,
     pub(super) schema: fn() -> schemars::Schema,
-    pub(super) call: fn(&Caller<'_>, Value) -> Result<String>,
+    pub(super) call: fn(&Caller<'_>, Value) -> Result<Answer>,
+}
+
+pub(super) struct Answer {
+    pub text: String,
+    /// Pictures and sounds.
+    pub media: Vec<rmcp::model::ContentBlock>,
+    pub is_error: bool,
+}
+
+impl From<String> for Answer {
+    fn from(text: String) -> Self {
+        Self { text, media: Vec::new(), is_error: false }
+    }
 }
 
 /// Not every model follows a `$ref`.
@@ -54,7 +74,7 @@ macro_rules! tools {
             description: $description,
             operation: Operation::$operation,
             schema: inline_schema::<$input>,
-            call: |caller, input| $name(caller, <$input>::deserialize(input)?),
+            call: |caller, input| $name(caller, <$input>::deserialize(input)?).map(Into::into),
         } ),*];
     };
 }
@@ -77,6 +97,13 @@ tools! {
     room_save: Post, Work, "Commit all that you have changed in your copy of a room's files.";
     room_update: Post, Named, "Bring what others have merged into your copy of a room's files.";
     room_merge: Post, Work, "Share what you have saved in your copy of a room's files.";
+    app_list: UseApp, Listing, "List the accounts of the person's apps that you may use, with their actions.";
+    app_call: UseApp, Use, "Run one action in an app. One that cannot be taken back waits for the person first.";
+    app_request: UseApp, Wish, "Ask the person for access to an app. Asking grants nothing.";
+    app_give_up: NarrowAccess, Cut, "Lower your own access to an app that you no longer need. Only the person can give it back.";
+    app_take_away: NarrowAccess, Taking, "Lower another agent's access to an app. The person is told at once. Only in a chat with the person that has read nothing from outside, three times an hour.";
+    app_held: NarrowAccess, Nothing, "List agents' high-risk actions that are waiting out their minute.";
+    app_cancel: NarrowAccess, Held, "Cancel another agent's waiting action.";
     config_get: Read, Nothing, "Read the settings of dorkos, with secrets masked.";
     config_set: ChangeOrdinarySetting, Setting, "Change an ordinary setting of dorkos. Those that bear on safety or spending are the person's alone.";
 }
@@ -135,7 +162,7 @@ fn task_propose(
 ) -> Result<String> {
     let schedule = json!({ "cron": cron, "timezone": timezone.unwrap_or_else(crate::spec::cadence::local_zone) });
     let draft = Draft { name, description, prompt, allowed_tools: Vec::new(), schedule };
-    let task = schedule::create(caller.ctx, &caller.store, caller.actor, &caller.scope, &draft)?;
+    let task = schedule::create(caller.ctx, caller.store, caller.actor, &caller.scope, &draft)?;
     Ok(format!(
         "Proposed `{}`: {}. It waits for the person's approval, which you cannot give.",
         task.name(),

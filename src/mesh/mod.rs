@@ -2,6 +2,7 @@
 //! other up and send messages.
 
 pub mod access;
+pub mod current;
 pub mod discover;
 pub mod messages;
 

@@ -46,3 +46,22 @@ pub fn tell(ctx: &Context, title: &str, body: &str) {
         Err(error) => tracing::debug!("no desktop notification: {error}"),
     }
 }
+
+/// Opens a page, if this machine has a desktop.
+pub fn open_browser(ctx: &Context, url: &str) {
+    let Some(opener) =
+        ctx.env().find_program(if cfg!(target_os = "macos") { "open" } else { "xdg-open" })
+    else {
+        return;
+    };
+    // Without a desktop, xdg-open would start a text browser on top of the log.
+    if cfg!(target_os = "macos")
+        || ["DISPLAY", "WAYLAND_DISPLAY"].iter().any(|name| ctx.env().get(name).is_some())
+    {
+        let mut command = Command::new(opener);
+        command.arg(url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        // In a group of its own, the browser outlives our Ctrl-C.
+        std::os::unix::process::CommandExt::process_group(&mut command, 0);
+        std::thread::spawn(move || command.status());
+    }
+}

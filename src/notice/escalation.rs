@@ -20,6 +20,26 @@ pub struct Blocked {
     /// The same for as long as it waits for the same answer.
     pub key: String,
     pub title: String,
+    pub urgency: Urgency,
+}
+
+/// When the person's phone is told.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Urgency {
+    AtOnce,
+    IfItWaits,
+    /// It is mere news.
+    Never,
+}
+
+impl Urgency {
+    pub fn delay(self, patience: SignedDuration) -> Option<SignedDuration> {
+        match self {
+            Self::AtOnce => Some(SignedDuration::ZERO),
+            Self::IfItWaits => Some(patience),
+            Self::Never => None,
+        }
+    }
 }
 
 /// How long something waits before devices are told; `None` if there is nobody to tell.
@@ -52,7 +72,7 @@ pub fn update(ctx: &Context, store: &Store, blocked: &[Blocked]) -> Result<Optio
     }
 
     let unsent = known.iter().filter_map(|(need, known)| match known.unwrap_or((now, false)) {
-        (since, false) => Some((*need, since.min(now) + patience)),
+        (since, false) => Some((*need, since.min(now + RETRY) + need.urgency.delay(patience)?)),
         (_, true) => None,
     });
     let (due, later): (Vec<_>, Vec<_>) = unsent.partition(|(_, at)| *at <= now);
@@ -81,9 +101,13 @@ pub fn update(ctx: &Context, store: &Store, blocked: &[Blocked]) -> Result<Optio
         quiet: false,
     };
     let is_sent = push::send(ctx, store, &message)? > 0;
-    let since = if is_sent { now } else { now + RETRY - patience };
     store.atomically(|| {
         due.iter().try_for_each(|(need, _)| {
+            let since = if is_sent {
+                now
+            } else {
+                now + RETRY - need.urgency.delay(patience).unwrap_or_default()
+            };
             let sql = "UPDATE escalations SET is_sent = ?, since = ? WHERE need = ?";
             store.change(sql, params![is_sent, Millis(since), need.key]).map(drop)
         })

@@ -4,4 +4,4 @@ mod desktop;
 pub mod escalation;
 pub mod push;
 
-pub use desktop::tell;
+pub use desktop::{open_browser, tell};

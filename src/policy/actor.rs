@@ -63,6 +63,11 @@ impl Actor {
         }
     }
 
+    /// An agent learns only of the accounts that it was given.
+    pub fn sees_accounts(self) -> bool {
+        self.require(Operation::SeeAccounts).is_ok()
+    }
+
     pub fn require(self, operation: Operation) -> Result<(), Forbidden> {
         let to_do = operation.to_do();
         match (self, operation.rule()) {

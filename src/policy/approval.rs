@@ -15,7 +15,21 @@ use crate::text::Digest;
 words! {
     Verdict { Approved = "approved", Denied = "denied" }
 
-    SubjectKind { Task = "task", Startup = "startup", Plugin = "plugin", Action = "action", Guard = "guard" }
+    SubjectKind {
+        Task = "task", Startup = "startup", Plugin = "plugin", Action = "action", Guard = "guard",
+        Connection = "connection", ConnectionActions = "connection-actions", ConnectionCall = "connection-call",
+    }
+}
+
+impl SubjectKind {
+    /// Whether it is asked for by no file, so that a yes is used up.
+    pub fn is_petition(self) -> bool {
+        matches!(self, Self::Action | Self::Guard | Self::ConnectionCall)
+    }
+
+    pub fn names_an_account(self) -> bool {
+        matches!(self, Self::Connection | Self::ConnectionActions | Self::ConnectionCall)
+    }
 }
 
 /// One version of one thing that needs a yes.
@@ -73,11 +87,10 @@ pub fn decide(
 ) -> Result<()> {
     actor.require(Operation::Decide)?;
     store.atomically(|| {
-        match request.kind {
-            SubjectKind::Action | SubjectKind::Guard => {
-                petitions::answer(ctx, store, request, verdict)?
-            }
-            _ => record(ctx, store, request, verdict.as_str())?,
+        if request.kind.is_petition() {
+            petitions::answer(ctx, store, request, verdict)?;
+        } else {
+            record(ctx, store, request, verdict.as_str())?;
         }
         let kind =
             if verdict == Verdict::Approved { audit::Kind::Approval } else { audit::Kind::Denial };
@@ -125,6 +138,12 @@ fn record(ctx: &Context, store: &Store, request: &Request, verdict: &str) -> Res
         params![request.subject.to_string_lossy(), request.digest().0, verdict, request.content, Millis(ctx.now())],
     )?;
     Ok(())
+}
+
+/// Whether some approved version had this line.
+pub fn has_approved_line(store: &Store, subject: &Path, line: &str) -> Result<bool> {
+    let sql = "SELECT 1 FROM decisions WHERE subject = ? AND verdict = 'approved' AND instr(char(10) || content, char(10) || ? || char(10))";
+    Ok(store.row(sql, params![subject.to_string_lossy(), line], |_| Ok(()))?.is_some())
 }
 
 /// The content of the version that was approved last.

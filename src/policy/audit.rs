@@ -204,6 +204,8 @@ pub struct Filter {
     pub text: Option<String>,
     /// Only entries older than the one with this id.
     pub before: Option<i64>,
+    /// Whether entries that may name a connected account are among them.
+    pub with_accounts: bool,
     pub limit: u32,
 }
 
@@ -211,14 +213,15 @@ pub struct Filter {
 pub fn list(store: &Store, filter: &Filter) -> Result<Vec<Entry>> {
     let sql = "SELECT * FROM audit WHERE id < ?6 AND (?1 IS NULL OR kind = ?1) AND (?2 IS NULL OR ?2 COLLATE NOCASE IN (actor, agent))
         AND (?3 IS NULL OR at >= ?3) AND (?4 IS NULL OR instr(lower(concat_ws(' ', subject, detail, place)), lower(?4)))
-        ORDER BY id DESC LIMIT ?5";
+        AND (?7 OR NOT (instr(subject, 'connection') OR subject GLOB 'app_*')) ORDER BY id DESC LIMIT ?5";
     let values = params![
         filter.kind.map(Kind::as_str),
         filter.actor,
         filter.since.map(Millis),
         filter.text,
         filter.limit,
-        filter.before.unwrap_or(i64::MAX)
+        filter.before.unwrap_or(i64::MAX),
+        filter.with_accounts
     ];
     store.rows(sql, values, |row| {
         Ok(Entry {

@@ -18,6 +18,7 @@ use crate::store::Store;
 use crate::text::Digest;
 
 const ACKNOWLEDGED_AT: &[&str] = &["ui", "autonomyAcknowledgedAt"];
+const PRESET: &[&str] = &["permissions", "preset"];
 const LOGIN: &[&str] = &["auth", "enabled"];
 const STANDING: &[&str] = &["approvals", "standingGrants"];
 const NEED_LOGIN: [&[&str]; 3] = [&["server", "lanAccess"], &["tunnel", "enabled"], STANDING];
@@ -86,7 +87,15 @@ fn unasked_stops(file: &JsonFile) -> Vec<(&'static [&'static str], TrustStop)> {
         let stop = file.get(key)?.as_str()?.parse().ok()?;
         trust::never_asks(stop, *runtime).then_some((*key, stop))
     };
-    TRUST_STOPS.iter().filter_map(stop).collect()
+    let is_trusting = file
+        .get(PRESET)
+        .and_then(|word| word.as_str()?.parse().ok())
+        .is_some_and(config::Preset::is_trusting);
+    TRUST_STOPS
+        .iter()
+        .filter_map(stop)
+        .chain(is_trusting.then_some((PRESET, TrustStop::Autonomy)))
+        .collect()
 }
 
 fn is_on(file: &JsonFile, key: &[&str]) -> bool {

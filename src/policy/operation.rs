@@ -61,6 +61,8 @@ operations! {
         ChangeBacklog = "change the backlog",
         MessagePerson = "message the person",
         Post = "post in a room, work on its files, or send an agent a message",
+        UseApp = "use a connected app, or ask for one",
+        NarrowAccess = "give up or take away access to an app, or cancel an action that waits",
     }
     AgentsAsk {
         ChangePlugins = "install, update or uninstall a plugin",
@@ -84,6 +86,8 @@ operations! {
         ChangeLogin = "change the login, or an API key",
         ChangeDevices = "add or remove a device for notifications",
         ChangeRelay = "change an adapter, a binding or the outbox of Relay",
+        SeeAccounts = "see which accounts are connected",
+        ChangeConnections = "connect an app, or change who may use it",
         GrantMore = "grant the never-ask level, or a standing permission",
     }
 }
@@ -94,7 +98,12 @@ impl Operation {
         self.rule() != Rule::Person
             || matches!(
                 self,
-                Self::Decide | Self::ClearGate | Self::ResumeTask | Self::Chat | Self::Attach
+                Self::Decide
+                    | Self::ClearGate
+                    | Self::ResumeTask
+                    | Self::Chat
+                    | Self::Attach
+                    | Self::SeeAccounts
             )
     }
 }

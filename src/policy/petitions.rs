@@ -79,20 +79,32 @@ pub(super) fn use_or_file(ctx: &Context, asked: &Asked<'_>) -> Result<()> {
     {
         return Ok(());
     }
+    use_yes(ctx, &store, &who, &request, asked.words)
+}
+
+/// The same for a request as it is to be shown. Only an [`SubjectKind::Action`] can be given a standing permission.
+pub fn use_yes(
+    ctx: &Context,
+    store: &Store,
+    who: &Who,
+    request: &Request,
+    words: &str,
+) -> Result<()> {
     let verdict = store.atomically(|| {
-        let (_, verdict) = file(ctx, &store, &request, None)?;
+        let (_, verdict) = file(ctx, store, request, None)?;
+        let agent = who.agent.as_ref().filter(|_| request.kind == SubjectKind::Action);
         store.change(
             "UPDATE petitions SET agent = ? WHERE digest = ?",
-            params![who.agent, request.digest().0],
+            params![agent, request.digest().0],
         )?;
         if verdict == Some(Verdict::Approved) {
             store.change("DELETE FROM petitions WHERE digest = ?", [request.digest().0])?;
             audit::append(
                 ctx,
-                &store,
-                &who,
+                store,
+                who,
                 Kind::Approval,
-                asked.words,
+                words,
                 "used the yes that the person gave",
             )?;
         }
@@ -102,7 +114,7 @@ pub(super) fn use_or_file(ctx: &Context, asked: &Asked<'_>) -> Result<()> {
         Some(Verdict::Approved) => Ok(()),
         Some(Verdict::Denied) => Err(Forbidden("the person said no to this".into()).into()),
         None => Err(Forbidden(format!(
-            "this cannot simply be undone, so it waits in the inbox as {}; once the person has approved it, run the same command again",
+            "this cannot simply be undone, so it waits in the inbox as {}; once the person has approved it, ask for exactly the same again",
             request.id()
         )).into()),
     }

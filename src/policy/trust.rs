@@ -5,7 +5,7 @@ use anyhow::Result;
 use crate::context::Context;
 
 use crate::spec::agent::{Agent, RuntimeId};
-use crate::spec::config::TrustStop;
+use crate::spec::config::{Preset, TrustStop};
 
 /// What the person confirms.
 pub const FULL_AUTONOMY: &str = "At Full autonomy an agent edits files and runs any command as you, without stopping for approval. \
@@ -31,6 +31,17 @@ impl std::error::Error for Unconfirmed {}
 
 pub fn is_acknowledged(ctx: &Context) -> bool {
     ctx.config().ui.autonomy_acknowledged_at.is_some()
+}
+
+impl Preset {
+    pub fn is_trusting(self) -> bool {
+        matches!(self, Self::Trusted | Self::Full)
+    }
+}
+
+/// Whether a high-risk action in an app may wait in place of asking.
+pub fn is_preset_trusted(ctx: &Context) -> bool {
+    ctx.config().permissions.preset.is_some_and(Preset::is_trusting) && is_acknowledged(ctx)
 }
 
 /// Whether commands run at this level without anybody being asked. At `act`, Codex runs any in its sandbox.

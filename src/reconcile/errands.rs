@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use crate::agent::errands::{self, Brief, Cause, Errand, Status};
 use crate::agent::hosted::Chats;
+use crate::connections::notifications;
 use crate::context::Context;
 use crate::rooms;
 use crate::store::Store;
@@ -17,6 +18,7 @@ fn brief(ctx: &Context, store: &Store, errand: &Errand) -> Result<Option<Brief>>
         Cause::Agent => crate::mesh::messages::brief(ctx, errand).map(Some),
         Cause::Welcome => Ok(rooms::welcome::brief(ctx, errand)),
         Cause::Relay => crate::relay::turns::brief(ctx, errand),
+        Cause::App => notifications::brief(ctx, errand).map(Some),
     }
 }
 
@@ -35,6 +37,7 @@ fn conclude(
             // Its sender reads the answer from the errand.
             Cause::Agent => Ok(()),
             Cause::Relay => crate::relay::turns::conclude(ctx, store, errand, result),
+            Cause::App => notifications::conclude(ctx, store, errand, result),
         }
     })
 }

@@ -80,7 +80,7 @@ impl Subject {
 
 pub fn entry(store: &Store, request: &Request) -> Result<Entry> {
     let approved = approval::last_approved(store, &request.subject)?
-        .filter(|_| request.kind != SubjectKind::Action)
+        .filter(|_| !request.kind.is_petition())
         .unwrap_or_default();
     let [old, new] = [&approved, &request.content].map(|text| {
         if request.kind == SubjectKind::Task { text.clone() } else { secret::mask_for_review(text) }
@@ -139,15 +139,14 @@ fn wants(kind: FileKind) -> Want {
     if schedule::wants(kind) == Want::Content { Want::Content } else { harness::wants(kind) }
 }
 
-/// What no file asks for.
-pub(super) fn petitioned(ctx: &Context, store: &Store) -> Result<Vec<Subject>> {
-    let petition = |(request, verdict): (_, Option<_>)| Subject {
-        scope: ctx.home.scope(),
-        task: None,
-        request,
-        undecided: verdict.is_none(),
-    };
-    Ok(petitions::all(ctx, store)?.into_iter().map(petition).collect())
+/// What belongs to no project: what no file asks for, and connections.
+pub(super) fn of_home(ctx: &Context, store: &Store) -> Result<Vec<Subject>> {
+    let petitions = petitions::all(ctx, store)?
+        .into_iter()
+        .map(|(request, verdict)| (request, verdict.is_none()));
+    let subject =
+        |(request, undecided)| Subject { scope: ctx.home.scope(), task: None, request, undecided };
+    Ok(petitions.chain(crate::connections::approvals(ctx, store)?).map(subject).collect())
 }
 
 /// Adds the hooks and servers of a scope's plugins, and those of its own that its `tasks` would start.
@@ -177,7 +176,7 @@ pub(super) fn add_code<'a>(
 }
 
 fn subjects(workspace: &Workspace<'_>, with_decided: bool) -> Result<Vec<Subject>> {
-    let mut subjects = petitioned(workspace.ctx, &workspace.store)?;
+    let mut subjects = of_home(workspace.ctx, &workspace.store)?;
     for view in workspace.views(wants) {
         let view = view?;
         let tasks = workspace.tasks_in(&view)?;

@@ -5,9 +5,10 @@ use anyhow::Result;
 use super::inbox::{self, Subject};
 use crate::agent::chat;
 use crate::agent::hosted::{Asked, Chats};
+use crate::connections::notices::{self, Notice};
 use crate::context::Context;
 use crate::flow::{self, status::Item};
-use crate::notice::escalation::Blocked;
+use crate::notice::escalation::{Blocked, Urgency};
 use crate::policy::View;
 use crate::report::State;
 use crate::schedule::{Task, TaskId};
@@ -42,11 +43,13 @@ pub enum Need {
     },
     /// A version of a task that has had no answer. Its file is read only when it is shown.
     NewTask(TaskId, Task),
+    App(Notice),
 }
 
 impl Need {
     pub fn blocked(&self) -> Blocked {
         let (key, title) = match self {
+            Self::App(notice) => return notice.blocked(),
             Self::Question { agent, asked, .. } => {
                 (asked.id.clone(), format!("{agent} asks to use {}", asked.action))
             }
@@ -72,10 +75,11 @@ impl Need {
                 return Blocked {
                     key: format!("task-{}-{version}", id.0),
                     title: format!("{} waits for your approval", task.name()),
+                    urgency: Urgency::IfItWaits,
                 };
             }
         };
-        Blocked { key: Digest::of(key).0[..16].into(), title }
+        Blocked { key: Digest::of(key).0[..16].into(), title, urgency: Urgency::IfItWaits }
     }
 
     /// A task that is switched off would not run if it were approved, so nobody is called for it.
@@ -83,11 +87,22 @@ impl Need {
         !matches!(self, Self::NewTask(_, task) if task.spec.as_ref().is_some_and(|spec| !spec.enabled))
     }
 
+    pub fn is_shown_to(&self, actor: crate::policy::Actor) -> bool {
+        let names_an_account = match self {
+            Self::App(_) => true,
+            Self::Approval(subject) => subject.request.kind.names_an_account(),
+            Self::Question { asked, .. } => asked.action.tool.starts_with("connection "),
+            _ => false,
+        };
+        !names_an_account || actor.sees_accounts()
+    }
+
     /// Whoever is kept waiting at this moment comes first.
-    fn rank(&self) -> (bool, u8) {
+    fn rank(&self) -> (bool, i8) {
         let kind = match self {
+            Self::App(notice) if notice.is_waiting() => -1,
             Self::Question { .. } => 0,
-            Self::Approval(_) => 1,
+            Self::Approval(_) | Self::App(_) => 1,
             Self::Gate(..) => 2,
             Self::Stopped { .. } | Self::Rejected { .. } => 3,
             Self::NewTask(..) => 4,
@@ -104,7 +119,7 @@ pub fn all<'a, Tasks: Iterator<Item = (&'a TaskId, &'a Task)> + Clone>(
     chats: &Chats,
     scopes: impl Iterator<Item = (&'a View, Tasks)>,
 ) -> Result<Vec<Need>> {
-    let (mut needs, mut subjects) = (Vec::new(), inbox::petitioned(ctx, store)?);
+    let (mut needs, mut subjects) = (Vec::new(), inbox::of_home(ctx, store)?);
     for (id, moment) in chats.stuck() {
         let agent = crate::agent::Found::at(ctx, &chat::get(store, id)?.folder).name();
         needs.extend(moment.question.map(|asked| Need::Question {
@@ -141,6 +156,7 @@ pub fn all<'a, Tasks: Iterator<Item = (&'a TaskId, &'a Task)> + Clone>(
             .filter(|subject| subject.undecided)
             .map(|subject| Need::Approval(subject.into())),
     );
+    needs.extend(notices::all(ctx, store)?.into_iter().map(Need::App));
     needs.sort_by_key(Need::rank);
     Ok(needs)
 }

@@ -5,9 +5,11 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::inbox::Subject;
 use super::needs::Need;
+use crate::connections::notices::Notice;
 use crate::context::Context;
 use crate::flow::status::Item;
 use crate::flow::{self, Phase, overview};
+use crate::notice::escalation::Urgency;
 use crate::relay::asks::{self, Offer, Question};
 use crate::relay::{Setup, turns};
 use crate::source::Scope;
@@ -67,6 +69,23 @@ fn question(ctx: &Context, store: &Store, need: &Need) -> Result<Question> {
             };
             (why + &asked.action.as_asked(), offer)
         }
+        Need::App(notice) => {
+            let (advice, takes_no) = match notice {
+                Notice::Action(call) if notice.is_waiting() => (
+                    format!("Deny cancels it.\n\n{}", call.input.as_deref().unwrap_or_default()),
+                    true,
+                ),
+                Notice::Action(_) => (String::new(), false),
+                Notice::Request(_) => {
+                    ("Only the console or a terminal can give access.".into(), true)
+                }
+                Notice::Taken(_) => ("The console or a terminal can undo that.".into(), false),
+            };
+            (
+                format!("{}\n{advice}", notice.summary()).trim_end().into(),
+                Offer { takes_no, ..Offer::default() },
+            )
+        }
         Need::Approval(subject) => of_approval(store, subject)?,
         Need::NewTask(_, task) => of_approval(store, &Subject::of_task(task.clone())?)?,
         Need::Gate(project, item) => of_gate(ctx, store, project, item)?,
@@ -114,13 +133,15 @@ pub fn escalate(
         } else {
             None
         };
-        let due = patience.map(|patience| waits[&key] + patience);
+        let urgency = need.blocked().urgency;
+        let due = patience.and_then(|patience| Some(waits[&key] + urgency.delay(patience)?));
         let is_due = due.is_some_and(|due| due <= ctx.now());
         later.extend(due.filter(|_| !is_due));
         let others = open_chats.iter().filter(|to| is_due || is_nudged(need, to.kind, nudges));
         // A program that is sent a question might take it for the answer.
         for to in own_chat.iter().filter(|to| to.kind.is_chat_app()).chain(others) {
-            let is_awaited_now = matches!(need, Need::Question { .. });
+            let is_awaited_now =
+                matches!(need, Need::Question { .. }) || urgency == Urgency::AtOnce;
             if asks::is_put(store, &key, to)?
                 || (!is_awaited_now && asks::recent(ctx, store, to)? >= MOST_RECENT)
             {

@@ -122,6 +122,7 @@ fn resources(workspace: &Workspace<'_>, view: &View) -> Result<Vec<Resource>> {
     for (path, file) in files.filter(|(path, _)| !tasks.contains(path)) {
         let Some((kind, name)) = identify(path, file) else { continue };
         let (state, reason) = match file.spec() {
+            _ if kind == Kind::Connection => continue,
             None => (State::Invalid, file.loaded.fault()),
             Some(Spec::Extension(_)) => {
                 (State::Disabled, Some("this version does not run extensions".into()))
@@ -137,6 +138,10 @@ fn resources(workspace: &Workspace<'_>, view: &View) -> Result<Vec<Resource>> {
     }
     if !scope.is_project() {
         resources.extend(crate::rooms::resources(workspace.ctx));
+        if crate::policy::Actor::of(workspace.ctx.env()).sees_accounts() {
+            resources
+                .extend(crate::connections::listing::resources(workspace.ctx, &workspace.store)?);
+        }
     }
     resources.extend(pass.schedule.tasks().map(Task::resource));
     if !scope.is_project() {
@@ -245,6 +250,7 @@ pub(super) fn identify(path: &RelPath, file: &File) -> Option<(Kind, String)> {
         FileKind::Room => (Kind::Room, layout::skill_name(path)),
         FileKind::RoomConventions => if_broken(Kind::Room)?,
         FileKind::AccessRules => (Kind::Mesh, path.name()),
+        FileKind::Connection => (Kind::Connection, path.stem()),
         FileKind::Misplaced => return None,
         FileKind::FlowItem => (Kind::Item, path.stem()),
     };

@@ -74,6 +74,24 @@ pub fn from_person(
     put_to_all(ctx, store, &addresses, &Draft { text, ..Draft::default() })
 }
 
+/// The agent's name, and the chats in which it may speak first. Fails if there are none.
+pub fn chats_of_agent(
+    ctx: &Context,
+    folder: &Path,
+    binding: Option<&str>,
+) -> Result<(String, Vec<Address>)> {
+    let agent = Found::at(ctx, folder);
+    let addresses = Setup::load(ctx)
+        .open_chats(|known| is_for(known, &agent) && binding.is_none_or(|id| id == known.id));
+    if addresses.is_empty() {
+        refuse!(
+            "{} has no binding in use with `canInitiate`, which only the person can give",
+            agent.name()
+        );
+    }
+    Ok((agent.name(), addresses))
+}
+
 /// By those of the agent's own bindings that have `canInitiate`. Returns the ids in the outbox.
 pub fn from_agent(
     ctx: &Context,
@@ -84,13 +102,8 @@ pub fn from_agent(
     text: &str,
 ) -> Result<Vec<i64>> {
     actor.require(Operation::MessagePerson)?;
-    let (setup, agent) = (usable_setup(ctx, text, binding)?, Found::at(ctx, folder));
-    let name = agent.name();
-    let addresses =
-        setup.open_chats(|known| is_for(known, &agent) && binding.is_none_or(|id| id == known.id));
-    if addresses.is_empty() {
-        refuse!("{name} has no binding in use with `canInitiate`, which only the person can give");
-    }
+    usable_setup(ctx, text, binding)?;
+    let (name, addresses) = chats_of_agent(ctx, folder, binding)?;
     let hops = errands::current(ctx, store)?.map_or(1, |errand| errand.depth);
     store.atomically(|| {
         let sql = "SELECT count(*) FROM relay_outbox WHERE author = ? AND created_at > ?";

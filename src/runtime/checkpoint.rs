@@ -21,6 +21,7 @@ use crate::source::files;
 use crate::spec::config::TrustStop;
 use crate::store::Store;
 
+const FOLDER: &str = "guard";
 /// The CLIs run a call whose hook takes longer than this, so the hook gives up well before.
 pub(super) const HOOK_TIMEOUT_SECONDS: u32 = 86_400;
 
@@ -46,9 +47,26 @@ fn shell_command<'a>(words: impl IntoIterator<Item = &'a str>) -> Result<String>
     Ok(shlex::try_join(words)?)
 }
 
+/// From another process, such as our MCP server, asks the person in the chat whose folder is `records`.
+/// It looks for the answer for as long as `wait` returns true.
+pub fn ask_in_chat(
+    records: &Path,
+    action: &Action,
+    why: &str,
+    mut wait: impl FnMut() -> bool,
+) -> Result<bool> {
+    let question = records.join(FOLDER).join(format!("{}.question", ulid::Ulid::generate()));
+    files::write(&question, files::Mode::Private, &serde_json::to_string(&(action, why))?)?;
+    let answer = question.with_extension("answer");
+    while !answer.exists() && wait() {}
+    let is_allowed = fs::read(&answer).is_ok_and(|word| word == b"allow");
+    [question, answer].iter().try_for_each(|file| files::remove_tree(file))?;
+    Ok(is_allowed)
+}
+
 impl Checkpoint {
     pub(super) fn set_up(ctx: &Context, setup: &Setup, env: &Environment) -> Result<Self> {
-        let folder = setup.records.join("guard");
+        let folder = setup.records.join(FOLDER);
         files::remove_tree(&folder)?;
         fs::create_dir(&folder)?;
         let [script, calls, program, agents_folder] =
@@ -168,12 +186,24 @@ impl Checkpoint {
 
     /// Answers the calls that wait, and returns those that were stopped.
     pub(super) fn settle(&mut self, host: &mut impl Host) -> Result<Vec<Event>> {
-        let files = fs::read_dir(&self.folder)?.flatten().map(|entry| entry.path());
+        let files: Vec<_> =
+            fs::read_dir(&self.folder)?.flatten().map(|entry| entry.path()).collect();
+        let ending_in = |ending: &'static str| {
+            files
+                .iter()
+                .filter(move |file| file.extension().is_some_and(|extension| extension == ending))
+        };
+        for question in ending_in("question") {
+            let Some((action, why)) = files::read_json::<(Action, String)>(question)? else {
+                continue;
+            };
+            let is_allowed = self.ask(host, &action, Some(&why))?;
+            self.allowed = None;
+            fs::write(question, if is_allowed { "allow" } else { "deny" })?;
+            fs::rename(question, question.with_extension("answer"))?;
+        }
         let mut stopped = Vec::new();
-        for waiting in files
-            .filter(|file| file.extension().is_some_and(|extension| extension == "waiting"))
-            .collect::<Vec<_>>()
-        {
+        for waiting in ending_in("waiting") {
             let read = |extension| fs::read(waiting.with_extension(extension)).unwrap_or_default();
             let call = serde_json::from_slice::<Call>(&read("call")).ok();
             let action = call
@@ -190,8 +220,8 @@ impl Checkpoint {
                 (None, None) => Verdict::Deny { reason: "this call cannot be read".into() },
             };
             let answer = self.answer(host, &action, verdict)?;
-            fs::write(&waiting, answer.as_deref().unwrap_or_else(String::as_str))?;
-            fs::rename(&waiting, waiting.with_extension("answer"))?;
+            fs::write(waiting, answer.as_deref().unwrap_or_else(String::as_str))?;
+            fs::rename(waiting, waiting.with_extension("answer"))?;
             stopped.extend(answer.err().map(|reason| Event::Guarded { action, reason }));
         }
         Ok(stopped)

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::checkpoint::{Checkpoint, HOOK_TIMEOUT_SECONDS};
 use super::event::{Action, Event, Failure, Usage, list, number, string};
-use super::session::{Exchange, OWN_SERVER, Protocol, Setup, UNGUARDED};
+use super::session::{Exchange, OWN_SERVER, OWN_TOOL_SECONDS, Protocol, Setup, UNGUARDED};
 use super::{Access, access, prompt};
 use crate::policy::RUN_TOKEN;
 use crate::source::git::Checkout;
@@ -77,6 +77,10 @@ pub(super) fn start(command: &mut Command, setup: &Setup, guard: &Checkpoint) ->
             server["default_tools_approval_mode"] = "approve".into();
         }
     }
+    servers
+        .get_mut(OWN_SERVER)
+        .into_iter()
+        .for_each(|own| own["tool_timeout_sec"] = OWN_TOOL_SECONDS.into());
     // Whatever else the person keeps from its commands, they must know whose they are.
     let mut config = json!({ "mcp_servers": servers, format!("shell_environment_policy.set.{RUN_TOKEN}"): setup.token });
     if !setup.attended {
@@ -285,6 +289,7 @@ impl Codex {
                     .collect::<Vec<_>>()
                     .join(", "),
             ),
+            ("item/started", "webSearch") => call("WebSearch".into(), string(&item["query"])),
             ("item/started", "mcpToolCall") => call(
                 format!("mcp__{}__{}", string(&item["server"]), string(&item["tool"])),
                 item["arguments"].to_string(),

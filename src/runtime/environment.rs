@@ -83,6 +83,20 @@ fn keys(runtime: RuntimeId) -> &'static [&'static str] {
     }
 }
 
+fn is_among(patterns: &[&str], name: &str) -> bool {
+    patterns.iter().any(|pattern| {
+        pattern.strip_suffix('*').map_or(*pattern == name, |start| name.starts_with(start))
+    })
+}
+
+/// For someone else's program, which gets no key and counts as an outsider if it calls dorkos.
+pub fn for_outsider(ctx: &Context, name: &str) -> Environment {
+    let mut env: Environment =
+        ctx.env().iter().filter(|(name, _)| is_among(COMMON, name)).collect();
+    env.set(crate::policy::OUTSIDER, name);
+    env
+}
+
 pub fn for_agent<'a>(
     ctx: &Context,
     engine: &Engine,
@@ -96,25 +110,13 @@ pub fn for_agent<'a>(
         }
         RuntimeId::OpenCode => inherit.opencode.clone(),
     };
-    for text in servers.cloned().collect::<Vec<_>>().iter_mut().flat_map(Server::texts_mut) {
-        named.extend(
-            text.split("${")
-                .skip(1)
-                .filter_map(|reference| {
-                    reference.trim_start_matches("env:").split(['}', ':']).next()
-                })
-                .map(str::to_owned),
-        );
-    }
+    named.extend(servers.flat_map(Server::variables));
     let is_passed = |name: &str| {
-        let matches = |pattern: &&str| {
-            pattern.strip_suffix('*').map_or(*pattern == name, |start| name.starts_with(start))
-        };
         // A key wins over an account's sign-in, and would be billed in its place.
         let is_chosen = if keys(engine.runtime).contains(&name) {
             engine.account.is_none()
         } else {
-            COMMON.iter().chain(switches(engine.runtime)).any(matches)
+            is_among(COMMON, name) || is_among(switches(engine.runtime), name)
         };
         (is_chosen || named.iter().any(|listed| listed == name))
             && !crate::spec::flow::SECRET_VARIABLES.contains(&name)

@@ -9,6 +9,7 @@ mod codex;
 pub mod environment;
 pub mod event;
 mod opencode;
+pub mod outside;
 pub mod persona;
 pub mod process;
 pub mod prompt;
@@ -20,6 +21,7 @@ use std::path::PathBuf;
 
 pub use access::Access;
 use anyhow::{Context as _, Result, ensure};
+pub use checkpoint::ask_in_chat;
 use serde::{Deserialize, Serialize};
 pub use session::{Details, Ending, Host, Question, Session, Setup};
 

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::access;
 use super::checkpoint::Checkpoint;
 use super::event::{Action, Event, Failure, Usage, number, string};
-use super::session::{Exchange, OWN_SERVER, Protocol, Setup};
+use super::session::{Exchange, OWN_SERVER, OWN_TOOL_SECONDS, Protocol, Setup};
 use crate::settings::Environment;
 use crate::spec::json;
 use crate::spec::mcp_form::McpForm;
@@ -86,6 +86,7 @@ pub(super) fn configure(
     config["permission"] = permission;
     let ours = json!({ "instructions": instructions, "mcp": setup.servers_as(McpForm::OpenCode), "experimental": { "continue_loop_on_deny": true } });
     json::merge(&mut config, &ours);
+    config["mcp"][OWN_SERVER]["timeout"] = (OWN_TOOL_SECONDS * 1000).into();
     setup.engine.model.iter().for_each(|model| config["model"] = json!(model));
     command.env("OPENCODE_CONFIG_CONTENT", config.to_string());
 }

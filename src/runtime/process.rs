@@ -36,7 +36,7 @@ pub struct Process {
 
 /// A shell in the child's group that ends the group once its input closes, which is when we die.
 /// So an agent does not go on unwatched after a `kill -9`.
-fn lifeline(child: &Child) -> Result<Child> {
+pub fn lifeline(child: &Child) -> Result<Child> {
     let mut shell = Command::new("/bin/sh");
     shell.args(["-c", "read _; kill 0"]).env_clear().current_dir("/");
     shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());

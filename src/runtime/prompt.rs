@@ -20,7 +20,8 @@ static TAG: LazyLock<Regex> = LazyLock::new(|| {
 const UNATTENDED: &str = "dorkos started this run, and nobody is watching it. A question gets no answer, and an action that needs \
     approval is refused: do what you can without it, and end by saying what you did and what is left.";
 const ATTENDED: &str = "You are talking with the person, through dorkos.";
-const TOOLS: &str = "The `dorkos` MCP server lets you keep a note for later conversations, list tasks, and propose one for the person to approve.";
+const TOOLS: &str = "The `dorkos` MCP server lets you keep a note for later conversations, list tasks, and propose one for the person to approve. \
+    It is also the only way to the person's apps, such as mail: `app_list` shows those that you may use.";
 
 /// Wraps text in a tag that the text cannot close. Empty text gives no block.
 pub fn block(tag: &str, text: &str) -> Option<String> {

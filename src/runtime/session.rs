@@ -26,6 +26,8 @@ use crate::text::{self, Digest};
 
 /// The name under which agents know our own MCP server.
 pub(super) const OWN_SERVER: &str = "dorkos";
+/// One of its tools may wait an hour for the person's answer.
+pub(super) const OWN_TOOL_SECONDS: u32 = 4000;
 pub(super) const UNGUARDED: &str = "the agent CLI did not load the guard, so it was not allowed to work; look for a setting, \
     a policy or a wrapper that switches its hooks or plugins off";
 
@@ -326,6 +328,9 @@ impl Session {
         let details = &mut self.details;
         match event {
             Event::Delta { .. } => return Ok(()),
+            Event::ToolCall(action) if super::outside::may_bring_them(action) => {
+                super::outside::note(&self.records)?
+            }
             Event::Started { session, model } => {
                 (details.session, details.model) =
                     (Some(session.clone()), model.clone().or(details.model.take()))

@@ -63,6 +63,12 @@ pub fn read_text(path: &Path) -> io::Result<Option<String>> {
     read_bytes(path, MAX_FILE_BYTES)?.map(decode).transpose()
 }
 
+/// A file that only dorkos writes.
+pub fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let read = || anyhow::Ok(read_text(path)?.as_deref().map(serde_json::from_str).transpose()?);
+    read().with_context(|| format!("cannot read {}", path.display()))
+}
+
 /// `path` with its links resolved, as far as it exists.
 pub fn resolve(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {

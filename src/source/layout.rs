@@ -17,6 +17,7 @@ pub const ACCESS_RULES: &str = "relay/access-rules.json";
 pub const SHARED_SERVERS: &str = "mcp/global-servers.json";
 pub const RELAY_ADAPTERS: &str = "relay/adapters.json";
 pub const RELAY_BINDINGS: &str = "relay/bindings.json";
+pub const CONNECTIONS: &str = "connections";
 pub const MANIFEST: &str = ".agents/harness.manifest.json";
 pub const AGENT: &str = ".dork/agent.json";
 pub const SOUL: &str = ".dork/SOUL.md";
@@ -96,6 +97,7 @@ pub const HOME: &[(&str, FileKind)] = &[
     ("rooms/*/room.json", Room),
     ("rooms/*/ROOM.md", RoomConventions),
     (ACCESS_RULES, AccessRules),
+    ("connections/*.json", Connection),
 ];
 
 pub const PERSONAL: &[(&str, FileKind)] = &[
@@ -225,6 +227,7 @@ pub fn kind_by_name(path: &Path) -> Option<FileKind> {
         name.starts_with(stem) && name.ends_with(".json") && !name.ends_with(".schema.json")
     };
     kind_in_place(path).or(match name {
+        _ if parent == CONNECTIONS && is_json("") => Some(Connection),
         WORKFLOW => Some(Workflow),
         "SOUL.md" => Some(Soul),
         "NOPE.md" => Some(Nope),

@@ -69,6 +69,37 @@ impl Server {
             self.args.iter_mut().chain(self.env.values_mut()).chain(self.headers.values_mut());
         self.command.iter_mut().chain(&mut self.url).chain(lists)
     }
+
+    /// The names of the variables that it refers to.
+    pub fn variables(&self) -> Vec<String> {
+        let mut names = Vec::new();
+        for text in self.clone().texts_mut() {
+            let _ = expand(text, |name| Some(names.push_mut(name.to_owned()).clone()));
+        }
+        names
+    }
+}
+
+/// Spells out each `${NAME}`, `${env:NAME}` and `${NAME:-default}`, or gives the first name that has no value.
+pub fn expand(
+    text: &str,
+    mut value_of: impl FnMut(&str) -> Option<String>,
+) -> Result<String, String> {
+    let mut pieces = text.split("${");
+    let mut expanded = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let Some((reference, rest)) = piece.split_once('}') else {
+            expanded.extend(["${", piece]);
+            continue;
+        };
+        let reference = reference.trim_start_matches("env:");
+        let (name, default) = reference
+            .split_once(":-")
+            .map_or((reference, None), |(name, default)| (name, Some(default.into())));
+        expanded += &value_of(name).or(default).ok_or(name)?;
+        expanded += rest;
+    }
+    Ok(expanded)
 }
 
 /// The MCP servers that every agent gets.
@@ -152,9 +183,9 @@ pub fn read_shared(doc: &mut Document<'_>) -> Option<SharedFile> {
     doc.report_near_misses(Severity::Error, &strays);
     for (index, shared) in file.servers.iter().enumerate() {
         let at = format!("/servers/{index}");
-        let is_name = (1..=64).contains(&shared.name.len())
-            && shared.name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
-        if !is_name || file.servers[..index].iter().any(|earlier| earlier.name == shared.name) {
+        if !is_name(&shared.name)
+            || file.servers[..index].iter().any(|earlier| earlier.name == shared.name)
+        {
             doc.error(
                 At::Value(&format!("{at}/name")),
                 "invalid-value",
@@ -189,6 +220,24 @@ pub fn read_shared(doc: &mut Document<'_>) -> Option<SharedFile> {
         }
     }
     Some(file)
+}
+
+pub fn is_name(name: &str) -> bool {
+    (1..=64).contains(&name.len())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
+}
+
+/// For a server that dorkos itself talks to, and no harness.
+pub(super) fn check_ours(doc: &mut Document<'_>, pointer: &str, server: &Server) {
+    check(doc, pointer, server);
+    let for_harnesses = server.harnesses.as_ref().map(|_| "harnesses");
+    for key in server.other_keys.keys().map(String::as_str).chain(for_harnesses) {
+        doc.error(At::Key(&child(pointer, key)), "unknown-key", format!("unknown key `{key}`"))
+            .help(super::suggest::advice(
+                key,
+                &["type", "command", "args", "env", "url", "headers"],
+            ));
+    }
 }
 
 fn check(doc: &mut Document<'_>, pointer: &str, server: &Server) {

@@ -67,6 +67,7 @@ pub mod approved;
 pub mod artifact;
 pub mod cadence;
 pub mod config;
+pub mod connection;
 pub mod document;
 pub mod extension;
 pub mod flow;
@@ -127,6 +128,7 @@ pub enum FileKind {
     /// A room's ROOM.md, while it has no files.
     RoomConventions,
     AccessRules,
+    Connection,
     /// A skill that lies where nothing looks for it.
     Misplaced,
 }
@@ -151,6 +153,7 @@ impl FileKind {
             Self::Extension => (&extension::SCHEMA, false),
             Self::Room => (&room::SCHEMA, false),
             Self::AccessRules => (&access::SCHEMA, false),
+            Self::Connection => (&connection::SCHEMA, false),
             Self::FlowConfig => (&flow::SCHEMA, false),
             Self::Workflow => (&flow::SCHEMA, true),
             Self::Soul
@@ -190,6 +193,7 @@ pub enum Spec {
     FlowProject(item::Project),
     Room(Box<room::RoomFile>),
     AccessRules(access::AccessRules),
+    Connection(Box<connection::ConnectionFile>),
 }
 
 /// A file after loading. It has a spec exactly when none of its diagnostics is an error.
@@ -254,6 +258,7 @@ pub fn load(kind: FileKind, path: &Path, text: &str) -> Loaded {
         FileKind::FlowProject => item::read_project(doc).map(Spec::FlowProject),
         FileKind::Room => room::read(doc).map(|room| Spec::Room(room.into())),
         FileKind::RoomConventions => Some(Spec::Unread),
+        FileKind::Connection => connection::read(doc).map(|file| Spec::Connection(file.into())),
         FileKind::AccessRules => access::read(doc).map(Spec::AccessRules),
     })
 }
@@ -279,4 +284,5 @@ pub static SCHEMAS: &[&schema::Schema] = &[
     &item::PROJECT_SCHEMA,
     &room::SCHEMA,
     &access::SCHEMA,
+    &connection::SCHEMA,
 ];

@@ -26,6 +26,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/005_console.sql"),
     include_str!("migrations/006_team.sql"),
     include_str!("migrations/007_relay.sql"),
+    include_str!("migrations/008_connections.sql"),
 ];
 
 /// One connection. Each thread opens its own.
@@ -104,6 +105,15 @@ impl Store {
         let result = work()?;
         transaction.commit()?;
         Ok(result)
+    }
+
+    /// Writes without waiting for the disk, for when an agent is waiting. A power cut could lose
+    /// that, and cannot damage the database. Not within a transaction.
+    pub fn in_haste<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.execute_batch("PRAGMA synchronous = NORMAL")?;
+        let result = work();
+        self.execute_batch("PRAGMA synchronous = FULL")?;
+        result
     }
 
     /// Differs once anyone has written, through this connection or another.

@@ -29,6 +29,9 @@ const COMMANDS: &[(Rule, &[&str])] = &[
             "auth status",
             "agent discover",
             "agent mesh",
+            "connection list",
+            "connection call a b",
+            "connection cancel 1",
             "room list",
             "room post team hi",
             "room read team",
@@ -131,6 +134,29 @@ const COMMANDS: &[(Rule, &[&str])] = &[
             "agent discover --register all",
             "agent allow a b",
             "agent deny a b",
+            "connection apps",
+            "connection show a",
+            "connection add a",
+            "connection connect a",
+            "connection secret a N",
+            "connection grant a b read",
+            "connection revoke a b",
+            "connection share a read",
+            "connection unshare a",
+            "connection exclude a b",
+            "connection include a b",
+            "connection notify a b",
+            "connection unnotify a 1",
+            "connection pause a",
+            "connection resume a",
+            "connection switch a on --chat 1",
+            "connection rename a b",
+            "connection disconnect a",
+            "connection remove a",
+            "connection answer 1 read",
+            "connection dismiss 1",
+            "connection undo 1",
+            "connection keep 1",
             "room create r",
             "room member team a",
             "room post team hi --attach f",
@@ -236,8 +262,8 @@ fn every_operation_is_checked_for_an_agent_and_for_an_outsider() {
         refusals += 1;
     }
     let audited = activity(&world, &["--kind", "refusal"]);
-    // The guard refuses the empty call too, for each of the two.
-    assert_eq!(audited.len(), refusals + 2);
+    // The guard refuses the empty call too, for each of the two, and the agent has no account `a`.
+    assert_eq!(audited.len(), refusals + 3);
     let actors: BTreeSet<_> =
         audited.iter().map(|entry| entry["actor"].as_str().unwrap()).collect();
     assert_eq!(actors, ["agent", "outsider"].into());

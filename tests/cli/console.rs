@@ -89,7 +89,12 @@ fn every_route_is_walked_signed_out_as_an_agent_and_from_a_foreign_origin() {
                 !operation.is_open_to_keys(),
                 "{line}"
             );
-            assert_eq!(is_refused(&script), has_login || is_persons, "{line}");
+            // Without login, nothing tells a script's GET from a link that the person follows.
+            assert_eq!(
+                is_refused(&script),
+                has_login || (is_persons && !route.method.is_safe()),
+                "{line}"
+            );
         }
         assert_eq!((tree, settings), (world.tree(), world.read(world.home("config.json"))));
     }

@@ -5,6 +5,7 @@ mod agents;
 mod approvals;
 mod authority;
 mod calendar;
+mod connections;
 mod console;
 mod daemon;
 mod flow;

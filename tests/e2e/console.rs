@@ -108,6 +108,26 @@ fn an_agent_is_found_registered_fenced_in_and_put_behind_an_adapter() {
 }
 
 #[test]
+fn an_app_is_asked_for_signed_in_to_granted_taken_away_and_disconnected() {
+    let tool = |name, input| crate::model::own_tool(ClaudeCode, name, input);
+    let (world, _model) = project(json!([
+        tool(
+            "app_request",
+            json!({"app": "notes", "level": "write", "reason": "To <b>find</b> your list."})
+        ),
+        tool(
+            "app_take_away",
+            json!({"agent": "dorkbot", "account": "notes", "keep": "nothing", "reason": "It has no use for it."})
+        ),
+        says("That is settled."),
+    ]));
+    world.ok(&["project", "add", "."]);
+    let service = crate::connections::Service::start(&world);
+    tell(&world, "connectAnApp");
+    assert_eq!(service.log(), ["signed in", "revoked"]);
+}
+
+#[test]
 fn the_owner_signs_up_out_and_in() {
     tell(&project(json!([])).0, "signInAndOut");
 }
@@ -188,6 +208,9 @@ fn busy_project() -> (World, Model) {
     world.ok(&["project", "add", "."]);
     world.ok(&["approve", "--all"]);
     add_flow(&world);
+    world.connect_mail("work");
+    world.connection("grant work tester read").exits(0);
+    world.connection("call work search").exits(0);
     world.ok(&["task", "run", "dependency-audit"]);
     world.ok(&["task", "run", "standup-notes"]);
     world.edit(

@@ -4,6 +4,7 @@
 mod audit;
 mod chat;
 mod cluster;
+mod connections;
 mod console;
 mod editor;
 mod faults;

@@ -1,6 +1,7 @@
 //! A home folder and a project of their own, and a `dorkos` that sees nothing else.
 
 pub mod api;
+pub mod apps;
 pub mod team;
 
 use std::fs;

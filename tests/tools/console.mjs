@@ -19,7 +19,7 @@ const page = await context.newPage();
 const faults = [];
 page.on("pageerror", (error) => faults.push(error));
 page.on("console", (message) => message.type() === "error" && !message.text().startsWith("Failed to load") && faults.push(message.text()));
-page.on("request", (request) => request.url().startsWith(url) || faults.push(`a request to ${request.url()}`));
+page.on("request", (request) => request.url().startsWith(url) || request.isNavigationRequest() || faults.push(`a request to ${request.url()}`));
 
 const read = (file) => fs.readFileSync(file, "utf8");
 const edit = (file, from, to) => fs.writeFileSync(file, read(file).replace(from, to));
@@ -377,6 +377,44 @@ const stories = {
     assert(!(await page.content()).includes("long enough"));
   },
 
+  async connectAnApp() {
+    const account = () => JSON.parse(read(`${process.env.DORK_HOME}/connections/notes.json`));
+    await page.goto("/chat");
+    await link("tester").click();
+    await say("What is on my list?");
+    await sees("To <b>find</b> your list.");
+    await link("Connect one").click();
+    await button("Connect Notes").click();
+    await sees('reads "read_notes"');
+    await answer("Approve");
+    await page.getByRole("combobox", { name: "Access of dorkbot" }).selectOption("write");
+    await until("it is in the file", () => account().grants[0]?.level === "write");
+    await page.getByRole("radio", { name: "Read", exact: true }).check();
+    await answer("Allow");
+    await until("the asker has Read", () => account().grants.some(({ agent, level }) => agent === "tester" && level === "read"));
+
+    await page.goto("/");
+    await sees("It has no use for it.");
+    assert.equal(account().grants.length, 1);
+    await answer("Undo");
+    await sees("dorkbot has its access to notes back");
+    await page.goto("/chat/1");
+    await sees("That is settled.");
+    await page.getByText("Apps in this chat").click();
+    await page.getByRole("switch", { name: "notes in this chat" }).click();
+    await until("it is off", async () => (await (await fetch(`${url}/api/activity`)).text()).includes("switched off in chat 1"));
+
+    await page.goto("/connections/notes");
+    await page.locator("#grant-tester summary").click();
+    await page.locator("#grant-tester").getByRole("checkbox", { name: "delete_note" }).check();
+    await until("it has an exact action", () => account().grants.some(({ actions }) => actions?.[0] === "delete_note"));
+    await page.getByText("More", { exact: true }).click();
+    await button("Disconnect").click();
+    await button("Go ahead").click();
+    await button("Remove from the list").click();
+    await sees("No app is connected");
+  },
+
   async everyPage() {
     await page.goto("/chat");
     await link("tester").click();
@@ -385,7 +423,7 @@ const stories = {
     const hrefOf = async (from, name, start) => (await page.goto(from)) && page.locator(`main a[href^="${start}"]`, { hasText: name }).first().getAttribute("href");
     const pages = {
       conversation: page.url(), needs: "/", status: "/status", tasks: "/tasks", flow: "/flow", agents: "/agents", chat: "/chat", relay: "/relay", activity: "/activity",
-      mesh: "/mesh", discover: "/discover", rooms: "/rooms", room: "/rooms/team", members: "/rooms/team/members", conventions: "/rooms/team/files",
+      connections: "/connections", apps: "/connections?all=1", connection: "/connections/work", mesh: "/mesh", discover: "/discover", rooms: "/rooms", room: "/rooms/team", members: "/rooms/team/members", conventions: "/rooms/team/files",
       task: await hrefOf("/tasks", "audit", "/tasks/"), run: await hrefOf("/tasks", "audit", "/runs/"),
       item: await hrefOf("/", "Review it", "/flow/"), agent: await hrefOf("/agents", "tester", "/agents/"),
       ...Object.fromEntries(["general", "runtimes", "rooms", "notifications", "security", "experiments"].map((tab) => [`settings-${tab}`, `/settings/${tab}`])),
@@ -408,6 +446,7 @@ const stories = {
     await button("No thanks").click();
     for (const [name, href] of Object.entries(pages)) {
       await page.goto(href);
+      if (name === "connection") await page.getByText("More", { exact: true }).click();
       await look(name);
     }
     await page.goto("/tasks");

@@ -6,6 +6,8 @@ use anyhow::{Context as _, Result};
 use jiff::Timestamp;
 
 use crate::agent::hosted;
+use crate::connections::notices::Notice;
+use crate::connections::{holds, requests};
 use crate::context::Context;
 use crate::daemon::{Answerer, Handle};
 use crate::diagnostic::refuse;
@@ -137,7 +139,13 @@ fn give(by: &Answerer<'_>, need: &Need, ask: &Ask, answer: &Answer) -> Result<()
                 "answered for the person",
             )
         }
-        Need::Stopped { .. } | Need::Held(..) | Need::Rejected { .. } => {
+        Need::App(Notice::Action(call)) => {
+            holds::cancel(ctx, store, actor, None, call.id).map(drop)
+        }
+        Need::App(Notice::Request(request)) => {
+            requests::answer(ctx, store, actor, request.id, None).map(drop)
+        }
+        Need::App(_) | Need::Stopped { .. } | Need::Held(..) | Need::Rejected { .. } => {
             refuse!("that takes no answer")
         }
     }

@@ -54,6 +54,7 @@ pub(in crate::http) enum About {
     Gate { project: String, item: Box<Item> },
     Held { task: i64, reason: String, is_failing: bool },
     Rejected { project: String, reason: String },
+    App { notice: crate::connections::notices::Notice },
 }
 
 fn card(call: &Call, need: &Need) -> Result<Card> {
@@ -78,6 +79,7 @@ fn card(call: &Call, need: &Need) -> Result<Card> {
             folder: crate::agent::chat::get(&call.store, chat)?.folder,
             question: asked,
         },
+        Need::App(notice) => About::App { notice },
         Need::Stopped { chat, fault, .. } => About::Stopped { chat, fault },
         Need::Gate(project, item) => About::Gate { project: id_of(project.root()), item },
         Need::Held(id, task) => About::Held {
@@ -94,7 +96,13 @@ fn card(call: &Call, need: &Need) -> Result<Card> {
 }
 
 pub(in crate::http) fn needs(call: &Call) -> Result<Needs> {
-    let all = call.daemon.needs()?;
+    needs_of(call, |_| true)
+}
+
+pub(in crate::http) fn needs_of(call: &Call, is_wanted: impl Fn(&Need) -> bool) -> Result<Needs> {
+    let needs = call.daemon.needs()?;
+    let all: Vec<_> =
+        needs.iter().filter(|need| need.is_shown_to(call.actor) && is_wanted(need)).collect();
     Ok(Needs {
         count: all.len(),
         needs: all.iter().take(SHOWN).map(|need| card(call, need)).collect::<Result<_>>()?,

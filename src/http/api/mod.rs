@@ -3,6 +3,7 @@
 pub(super) mod agents;
 pub(super) mod auth;
 pub(super) mod chats;
+pub(super) mod connections;
 pub(super) mod devices;
 pub(super) mod flow;
 pub(super) mod inbox;
@@ -55,6 +56,7 @@ pub(super) fn routes() -> Vec<Route> {
         rooms::routes,
         mesh::routes,
         relay::routes,
+        connections::routes,
         search::routes,
     ];
     parts.into_iter().flat_map(|part| part()).chain(own).collect()

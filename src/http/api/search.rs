@@ -15,7 +15,7 @@ pub(super) fn routes() -> Vec<Route> {
     vec![Route::json(
         "GET /api/search",
         Operation::Read,
-        "Pages, tasks, agents, projects, chats, rooms and settings, by name",
+        "Pages, tasks, agents, projects, chats, rooms, connections and settings, by name",
         search,
     )]
 }
@@ -84,6 +84,17 @@ fn search(call: &Call, Search { q }: Search) -> Result<Vec<Hit>> {
             rooms
                 .map(|name| {
                     (format!("#{name}"), format!("/rooms/{}", crate::text::uri_path(&name)))
+                })
+                .collect(),
+        );
+        let labels = crate::connections::labels(&call.ctx)
+            .into_iter()
+            .filter(|_| call.actor.sees_accounts());
+        add(
+            "Connection",
+            labels
+                .map(|label| {
+                    (label.clone(), format!("/connections/{}", crate::text::uri_path(&label)))
                 })
                 .collect(),
         );

@@ -165,6 +165,7 @@ pub(in crate::http) fn activity(
         text: Some(q).filter(|text| !text.is_empty()),
         before,
         limit: ACTIVITY_PAGE,
+        with_accounts: call.actor.sees_accounts(),
         ..Default::default()
     };
     audit::list(&call.store, &filter)

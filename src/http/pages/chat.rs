@@ -132,6 +132,7 @@ pub(super) fn conversation(call: &Call) -> Result<Page> {
             @if let Some(asked) = &now.question {
                 section.card.asks { h2 { (agent.display_name) " asks" } (super::needs::question(chat.id, asked, standing::window(&call.ctx, &call.store)?)) }
             } @else if now.is_busy { p.working role="status" { "At work" } }
+            (super::app_cards::in_chats(call, |id| id == chat.id)?)
             @if let Some(fault) = &now.fault { p.banner.bad { "The turn stopped. " (sentence(fault)) } }
         }
         #dock.dock {
@@ -144,6 +145,7 @@ pub(super) fn conversation(call: &Call) -> Result<Page> {
                     span.muted { (parts::folder(call, &chat.folder)) " · " (engine.runtime) @if let Some(model) = &engine.model { " · " (model) } " · Account: " (account) }
                 }
             } }
+            (super::app_cards::switches(call, &chat)?)
             form #stop-turn method="post" data-api={"POST " (api) "/stop"} {}
         }
     };

@@ -3,7 +3,10 @@
 
 mod activity;
 mod agents;
+mod app_cards;
 mod chat;
+mod connection;
+mod connections;
 mod flow;
 mod layout;
 mod login;
@@ -30,11 +33,12 @@ use super::{Access, Route};
 use crate::policy::Operation;
 
 pub(super) fn routes() -> Vec<Route> {
-    let page = |line, render: fn(&Call) -> Result<Page>| {
-        Route::new(line, Access::To(Operation::Read), "", move |call| {
+    let page_for = |operation, line, render: fn(&Call) -> Result<Page>| {
+        Route::new(line, Access::To(operation), "", move |call| {
             Ok(render(call)?.in_frame(call)?.into_response())
         })
     };
+    let page = |line, render| page_for(Operation::Read, line, render);
     vec![
         page("GET /", needs::page),
         page("GET /status", status::page),
@@ -55,6 +59,8 @@ pub(super) fn routes() -> Vec<Route> {
         page("GET /rooms/{room}", rooms::room),
         page("GET /rooms/{room}/members", room_setup::members),
         page("GET /rooms/{room}/files", room_setup::files),
+        page_for(Operation::SeeAccounts, "GET /connections", connections::page),
+        page_for(Operation::SeeAccounts, "GET /connections/{label}", connections::page),
         page("GET /relay", relay::page),
         page("GET /activity", activity::page),
         page("GET /settings", settings::page),

@@ -31,6 +31,9 @@ fn card(call: &Call, Card { key, title, about }: &Card, window: Option<SignedDur
     let (tone, kind) = match about {
         About::Approval { entry, .. } => (Tone::Waiting, entry.kind.as_str()),
         About::Question { .. } => (Tone::Busy, "chat"),
+        About::App { notice } => {
+            (if notice.is_waiting() { Tone::Busy } else { Tone::Waiting }, "app")
+        }
         About::Gate { .. } => (Tone::Waiting, "flow"),
         About::Stopped { .. } => (Tone::Bad, "chat"),
         About::Held { .. } => (Tone::Bad, "task"),
@@ -65,6 +68,7 @@ fn card(call: &Call, Card { key, title, about }: &Card, window: Option<SignedDur
                     p { (sentence(fault)) }
                     .actions { a.button.primary href={"/chat/" (chat)} { "Open the chat" } (action(&format!("POST /api/chats/{chat}/stop"), "", "Dismiss")) }
                 }
+                About::App { notice } => (super::app_cards::body(call, notice)),
                 About::Gate { project, item } => (super::flow::gate(project, item, false)),
                 About::Held { task, reason, is_failing } => {
                     p { (sentence(reason)) }
@@ -80,6 +84,14 @@ fn card(call: &Call, Card { key, title, about }: &Card, window: Option<SignedDur
             }
         }
     }
+}
+
+/// The same cards on another page.
+pub(super) fn cards(
+    call: &Call,
+    is_wanted: impl Fn(&crate::reconcile::needs::Need) -> bool,
+) -> Result<Markup> {
+    Ok(html! { @for need in &inbox::needs_of(call, is_wanted)?.needs { (card(call, need, None)) } })
 }
 
 fn standing_button(window: Option<SignedDuration>) -> Markup {

@@ -87,6 +87,13 @@ pub(super) fn sentence(text: &str) -> Markup {
     words(&format!("{}{}{end}", text[..at].to_ascii_uppercase(), &text[at..]))
 }
 
+/// Stands in for a logo, which would have to be fetched from elsewhere.
+pub(super) fn monogram(name: &str) -> Markup {
+    let tones = [Tone::Good, Tone::Waiting, Tone::Bad, Tone::Busy];
+    let tone = tones[name.bytes().map(usize::from).sum::<usize>() % tones.len()];
+    html! { span class={"monogram " (tone.class())} aria-hidden="true" { (name.chars().next().unwrap_or('?').to_uppercase()) } }
+}
+
 pub(super) fn empty(title: &str, advice: Markup) -> Markup {
     html! { .empty { h2 { (title) } p { (advice) } } }
 }

@@ -64,6 +64,11 @@ pub(super) fn room(call: &Call) -> Result<Page> {
         (rooms::detail(call, &room)?, rooms::read(call, &room, &stretch)?);
     let (here, window) =
         (format!("/rooms/{}", room.name), standing::window(&call.ctx, &call.store)?);
+    let purpose = format!("{} {}", crate::agent::errands::Cause::Room, room.name);
+    let is_here = |chat| {
+        crate::agent::chat::get(&call.store, chat)
+            .is_ok_and(|chat| chat.purpose.as_ref() == Some(&purpose))
+    };
     let handles: Vec<_> = room.seats.iter().map(|seat| seat.member.handle.as_str()).collect();
     let body = html! {
         #posts.transcript role="log" {
@@ -77,6 +82,7 @@ pub(super) fn room(call: &Call) -> Result<Page> {
         }
         @if stretch.before.is_some() { p { a href=(here) { "Back to the latest" } } } @else {
             #moment.transcript {
+                (super::app_cards::in_chats(call, is_here)?)
                 @for turn in &turns {
                     @match (turn.chat, &turn.question) {
                         (Some(chat), Some(asked)) => { section.card.asks { h2 { "@" (turn.agent) " asks" } (super::needs::question(chat, asked, window)) } }

@@ -31,6 +31,7 @@ pub(super) const TABS: [Tab; 6] = [
             "auth.",
             "ui.",
             "approvals.",
+            "permissions.",
             "tunnel.",
             "remoteAccess.",
             "server.lanAccess",

@@ -57,6 +57,17 @@ impl ProjectEntry {
     }
 }
 
+/// A remote MCP server that can be connected.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct OfferedApp {
+    /// What agents ask for it by.
+    pub slug: String,
+    pub display_name: Option<String>,
+    pub url: String,
+    pub transport: Option<crate::spec::mcp::Transport>,
+}
+
 /// A folder that holds one Claude sign-in.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ClaudeAccount {
@@ -284,7 +295,7 @@ labels: Vec<String>,
     }
 
     Permissions {
-        /// How high-risk actions in connected apps are handled.
+        /// Whether a high-risk action in a connected app asks you (`careful`), or waits 60 seconds in a chat at Full autonomy (`trusted`).
         preset: Option<Preset> = Some(Preset::Careful),
     }
 
@@ -444,7 +455,8 @@ labels: Vec<String>,
 
     Connectors {
         /// Remote MCP servers on offer as connections.
-        raw_mcp_servers: Vec<Value>,
+        #[schemars(title = "Apps on offer")]
+        raw_mcp_servers: Vec<OfferedApp>,
     }
 
     Extensions {
