@@ -54,6 +54,10 @@ impl Log {
             .fmt_fields(message_alone.delimited(""));
         tracing_subscriber::registry()
             .with(filter)
+            // Libraries would log what is sent to other services, tokens too.
+            .with(tracing_subscriber::filter::filter_fn(|entry| {
+                entry.target().starts_with("dorkos")
+            }))
             .with(to_file)
             .with(to_terminal.with_writer(io::stderr).log_internal_errors(false))
             .try_init()?;

@@ -123,24 +123,36 @@ fn on_trusted_an_action_waits_its_minute_and_the_next_one_asks(runtime: RuntimeI
 }
 
 #[test]
-fn a_stop_or_a_kill_while_it_waits_never_runs_it_and_a_fetch_brings_back_the_card() {
-    let trash = app_call(ClaudeCode, "work", "trash", json!({}));
+fn stopping_the_chat_while_it_waits_cancels_it() {
     let (world, _model) =
-        trusted(ClaudeCode, json!([trash, trash, shell(ClaudeCode, "curl --version"), trash]));
+        trusted(ClaudeCode, json!([app_call(ClaudeCode, "work", "trash", json!({}))]));
     let daemon = world.daemon(&[]);
     let person = start_chat(&daemon);
     need(&person, "will run");
     person.call("POST /api/chats/1/stop", json!({})).is(200);
     need(&person, "its chat was stopped");
-    start_chat(&daemon);
-    need(&person, "will run");
-    drop(daemon);
-
-    let daemon = world.daemon(&[]);
-    let person = start_chat(&daemon);
-    need(&person, "dorkos was restarted while it waited");
-    need(&person, "words from outside");
     assert!(world.app_calls().is_empty());
+}
+
+#[test]
+fn a_kill_while_it_waits_drops_it() {
+    let (world, _model) =
+        trusted(ClaudeCode, json!([app_call(ClaudeCode, "work", "trash", json!({}))]));
+    need(&start_chat(&world.daemon(&[])), "will run");
+    need(&Api::browser(&world.daemon(&[])), "dorkos was restarted while it waited");
+    assert!(world.app_calls().is_empty());
+}
+
+#[test]
+fn a_command_that_may_fetch_brings_back_the_card() {
+    let (world, _model) = trusted(
+        ClaudeCode,
+        json!([
+            shell(ClaudeCode, "curl --version"),
+            app_call(ClaudeCode, "work", "trash", json!({}))
+        ]),
+    );
+    need(&start_chat(&world.daemon(&[])), "words from outside");
 }
 
 #[test]

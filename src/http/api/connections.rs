@@ -239,7 +239,8 @@ struct Secret {
 }
 
 words! {
-    AccessLevel { None = "none", Read = "read", Write = "write" }
+    /// `exact` is the listed actions alone, and `none` not even those.
+    AccessLevel { None = "none", Exact = "exact", Read = "read", Write = "write" }
 }
 
 impl AccessLevel {
@@ -259,7 +260,8 @@ struct Given {
 
 impl Given {
     fn access(self) -> Access {
-        Access { level: self.level.level(), actions: self.actions }
+        let actions = if self.level == AccessLevel::None { Vec::new() } else { self.actions };
+        Access { level: self.level.level(), actions }
     }
 }
 

@@ -63,7 +63,8 @@ fn access(detail: &Detail, id: &str, api: &str, name: &str, given: &Access) -> M
             .heading {
                 strong { (name) }
                 select name="level" aria-label={"Access of " (name)} {
-                    option value="none" selected[given.level.is_none()] { @if given.actions.is_empty() { "No access" } @else { "Exact actions" } }
+                    @if !given.actions.is_empty() { option value="none" { "No access" } }
+                    option value="exact" selected[given.level.is_none()] { @if given.actions.is_empty() { "No access" } @else { "Exact actions" } }
                     @for level in Level::ALL { option value=(level) selected[given.level == Some(*level)] { (Access::from(*level)) } }
                 }
             }
