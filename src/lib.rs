@@ -13,10 +13,13 @@ pub mod mcp;
 pub mod daemon;
 
 // Features
+pub mod a2a;
 pub mod agent;
+pub mod cloud;
 pub mod connections;
 pub mod doctor;
 pub mod export;
+pub mod extensions;
 pub mod flow;
 pub mod harness;
 pub mod mesh;
@@ -28,6 +31,7 @@ pub mod rooms;
 pub mod schedule;
 pub mod servers;
 pub mod service;
+pub mod telemetry;
 
 // Services
 pub mod mcp_client;

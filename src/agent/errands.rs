@@ -26,8 +26,8 @@ const MOST_AT_ONCE: u32 = 8;
 const KEPT: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 words! {
-    /// `agent` is another agent's message, `relay` one from outside, and `app` a notification.
-    Cause { Room = "room", Agent = "agent", Relay = "relay", Welcome = "welcome", App = "app" }
+    /// `agent` is another agent's message, `relay` and `a2a` one from outside, and `app` a notification.
+    Cause { Room = "room", Agent = "agent", Relay = "relay", Welcome = "welcome", App = "app", A2a = "a2a" }
 
     Status { Queued = "queued", Running = "running", Answered = "answered", Failed = "failed" }
 }
@@ -146,7 +146,7 @@ impl Errand {
     /// Refuses a message from an agent or from outside that would pass the hop limit, or one of Relay's hourly ones.
     pub fn check_budget(&self, ctx: &Context, store: &Store) -> Result<()> {
         let relay = &ctx.config().relay;
-        let sql = "SELECT count(*), count(*) FILTER (WHERE agent = ?) FROM errands WHERE cause IN ('agent', 'relay') AND created_at > ?";
+        let sql = "SELECT count(*), count(*) FILTER (WHERE agent = ?) FROM errands WHERE cause IN ('agent', 'relay', 'a2a') AND created_at > ?";
         let values = params![
             self.agent.to_string_lossy(),
             Millis(ctx.now() - SignedDuration::from_hours(1))

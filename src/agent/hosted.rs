@@ -171,7 +171,7 @@ impl Chats {
             Some(sender),
         )?;
         let answered = answer.recv_timeout(brief.patience).unwrap_or_else(|_| {
-            self.change(id, |held| held.must_stop = true);
+            self.interrupt(id);
             let minutes =
                 crate::text::count(brief.patience.as_secs().div_ceil(60) as usize, "minute");
             answer
@@ -244,6 +244,11 @@ impl Chats {
             (held.moment.question, held.is_allowed) = (None, Some(answer != Answer::Deny));
             Ok(())
         })
+    }
+
+    /// Ends the turn of an errand, for whoever queued it.
+    pub fn interrupt(&self, id: i64) {
+        self.change(id, |held| held.must_stop = true);
     }
 
     /// Ends the turn that is under way, and sets aside the error of the last one.

@@ -6,8 +6,9 @@ use clap::{Args, Parser, Subcommand};
 use serde_json::{Value, json};
 
 use super::{
-    activity, agent, auth, chat, config, connection, export, flow, guard, harness, inbox, machine,
-    manual, plugin, project, reconcile, relay, room, servers, task, validate,
+    activity, agent, auth, chat, config, connection, export, extension, flow, guard, harness,
+    inbox, machine, manual, plugin, project, reconcile, relay, room, servers, sharing, task,
+    validate,
 };
 use crate::settings::Flag;
 use crate::spec::config::LogLevel;
@@ -166,6 +167,15 @@ pub(super) enum Command {
     /// Turn the console's login on or off, and make API keys
     #[command(subcommand)]
     Auth(auth::Command),
+    /// Allow, stop, switch and pin extensions
+    #[command(subcommand)]
+    Extension(extension::Command),
+    /// Link this machine to an account in a cloud
+    #[command(subcommand)]
+    Cloud(sharing::CloudCommand),
+    /// See and choose what anonymous counts are sent; none are until you do
+    #[command(subcommand)]
+    Telemetry(sharing::TelemetryCommand),
     /// Run a project's tasks somewhere else
     #[command(subcommand)]
     Export(export::Command),

@@ -40,7 +40,12 @@ pub(super) enum Command {
 #[command(defer = true)]
 pub(super) enum KeyCommand {
     /// Make a key, and print it this once
-    Create { name: String },
+    Create {
+        name: String,
+        /// For an outside agent: it opens the A2A gateway and nothing else
+        #[arg(long)]
+        a2a: bool,
+    },
     /// End a key at once
     Revoke { name: String },
 }
@@ -87,8 +92,8 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Command) -> Resu
         Command::Password => login::set_password(ctx, store, actor, &read_password()?)?,
         Command::SignOut => login::sign_out_everywhere(ctx, store, actor)?,
         Command::Key(KeyCommand::Revoke { name }) => keys::revoke(ctx, store, actor, &name)?,
-        Command::Key(KeyCommand::Create { name }) => {
-            let key = keys::create(ctx, store, actor, &name)?;
+        Command::Key(KeyCommand::Create { name, a2a }) => {
+            let key = keys::create(ctx, store, actor, &name, a2a)?;
             out.answer(&json!({ "name": name, "key": key }), |out| out.line(&key));
             return Ok(Exit::Fine);
         }

@@ -8,6 +8,7 @@ mod chat;
 mod config;
 mod connection;
 mod export;
+mod extension;
 mod flow;
 mod formats;
 mod guard;
@@ -25,6 +26,7 @@ mod relay;
 mod room;
 mod servers;
 mod session;
+mod sharing;
 mod skill;
 mod task;
 mod transcript;
@@ -64,6 +66,7 @@ impl Exit {
 }
 
 pub fn main() -> ExitCode {
+    sharing::report_crashes();
     let cli = Cli::parse();
     let mut out = Output::new(cli.global.json);
     let code = match run(cli, &mut out) {
@@ -156,6 +159,9 @@ fn dispatch(session: &Session, out: &mut Output, command: Option<Command>) -> Re
         Some(Command::Auth(command)) => auth::run(session, out, command),
         Some(Command::Room(command)) => room::run(session, out, command),
         Some(Command::Connection(command)) => connection::run(session, out, command),
+        Some(Command::Extension(command)) => extension::run(session, out, &command),
+        Some(Command::Cloud(command)) => sharing::cloud(session, out, &command),
+        Some(Command::Telemetry(command)) => sharing::telemetry(session, out, &command),
         Some(Command::Doctor) => machine::doctor(session, out),
         Some(Command::Task(command)) => task::run(session, out, command),
         Some(Command::Flow(command)) => flow::run(session, out, command),

@@ -5,6 +5,7 @@ use clap::Parser;
 
 use super::args::{Cli, Command, SkillCommand};
 use super::machine::ServiceCommand;
+use super::sharing::{CloudCommand, TelemetryCommand};
 use super::{agent, auth, config, flow, harness, project, relay, servers, task};
 use crate::policy::{self, Operation};
 use crate::settings::edit::Key;
@@ -65,6 +66,11 @@ pub(super) fn of(command: Option<&Command>) -> Operation {
         Command::Apply => Apply,
         Command::Room(command) => command.operation(),
         Command::Connection(command) => command.operation(),
+        Command::Extension(super::extension::Command::List)
+        | Command::Cloud(CloudCommand::Status)
+        | Command::Telemetry(TelemetryCommand::Status) => Read,
+        Command::Extension(_) => ChangeExtensions,
+        Command::Cloud(_) | Command::Telemetry(_) => ChangeSharing,
         Command::Auth(command) => match command {
             auth::Command::Status => Read,
             auth::Command::Enable { .. }

@@ -61,11 +61,18 @@ impl Place {
 pub(super) fn install(session: &Session, out: &mut Output, args: InstallArgs) -> Result<Exit> {
     let (ctx, scope) = (session.ctx()?, args.place.scope(session)?);
 
+    let (since, is_from_url) = (
+        std::time::Instant::now(),
+        !std::path::Path::new(&args.source).exists() && !args.source.starts_with("file:"),
+    );
     let report = plugin::install(
         ctx,
         &scope,
         Origin { source: args.source, reference: args.reference, path: args.path },
-    )?;
+    );
+    let name = report.as_ref().ok().filter(|_| is_from_url).map(|report| report.name.as_str());
+    crate::telemetry::count_install(ctx, name, report.is_ok(), since.elapsed());
+    let report = report?;
     if args.allow_hooks {
         plugin::approve_code(ctx, session.actor, &scope, &report.name)?;
     }

@@ -85,10 +85,14 @@ impl Standing {
         self
     }
 
-    /// By its id, which a new name does not change.
+    /// By its name for the reader, and by its id, which a new name does not change.
     pub(super) fn with_exclusion(mut self, member: &Member, is_excluded: bool) -> Self {
         if is_excluded == self.exclusions.is_empty() {
-            self.exclusions = is_excluded.then(|| member.id.clone()).into_iter().collect();
+            self.exclusions = if is_excluded {
+                vec![member.handle.clone(), member.id.clone()]
+            } else {
+                Vec::new()
+            };
         }
         self
     }

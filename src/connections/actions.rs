@@ -190,7 +190,7 @@ pub fn review(
         name: format!("{}/actions", connection.label),
         subject: subject(connection),
         summary: format!(
-            "{} of {}, of which {reading} say that they only read; Read covers those, and Read and write all. No agent gets one that you have not approved",
+            "{} of {}; a Read grant covers the {reading} marked `reads`, and Read and write covers all",
             count(actions.len(), "action"),
             connection.name()
         ),

@@ -8,12 +8,15 @@ use crate::agent::chat;
 use crate::context::Context;
 use crate::diagnostic::refuse;
 use crate::mesh::Roster;
+use crate::policy::approval::Request;
 use crate::policy::audit::Who;
-use crate::policy::{Actor, Forbidden, Identity, RUN_TOKEN};
+use crate::policy::{Actor, Forbidden, Identity, RUN_TOKEN, petitions};
 use crate::runtime::event::Action;
 use crate::runtime::outside;
 use crate::spec::config::TrustStop;
 use crate::store::Store;
+
+const CARD_PATIENCE: jiff::SignedDuration = jiff::SignedDuration::from_hours(1);
 
 /// The way by which a call came in.
 pub trait Door {
@@ -94,7 +97,41 @@ impl Asker {
         Ok(self.chat().map_or(Ok(()), |id| outside::note(&chat::records(ctx, id)))?)
     }
 
-    pub(super) fn who(&self, ctx: &Context, store: &Store) -> Result<Who> {
-        Who::of(ctx, store, self.actor)
+    /// Whether it is in the person's own chat at Full autonomy.
+    pub fn never_asks(&self, ctx: &Context, store: &Store) -> Result<bool> {
+        Ok(self
+            .turn(ctx, store)?
+            .is_some_and(|turn| turn.is_persons && turn.stop == TrustStop::Autonomy))
+    }
+
+    /// Fails without the person's yes: on a card in the agent's chat if it has one, and otherwise to `request` in the inbox.
+    pub fn get_yes(
+        &self,
+        ctx: &Context,
+        store: &Store,
+        door: &dyn Door,
+        card: &Action,
+        why: &str,
+        request: &Request,
+    ) -> Result<()> {
+        let since = ctx.now();
+        let in_chat = |id| {
+            let wait = || door.wait() && ctx.now().duration_since(since) < CARD_PATIENCE;
+            crate::runtime::ask_in_chat(&chat::records(ctx, id), card, why, wait)
+        };
+        match self.chat().map(in_chat).transpose()?.or_else(|| door.confirm(card, why)) {
+            Some(true) => Ok(()),
+            Some(false) => {
+                Err(Forbidden("the action did not run: the person did not allow it".into()).into())
+            }
+            None => petitions::use_yes(
+                ctx,
+                store,
+                &Who::of(ctx, store, self.actor)?,
+                request,
+                &card.in_full(),
+            )
+            .inspect_err(|_| _ = door.announce()),
+        }
     }
 }

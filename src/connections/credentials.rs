@@ -148,13 +148,34 @@ impl Connection {
     }
 }
 
+/// The labels that have credentials and no file, as after one was renamed or deleted by hand.
+pub(super) fn stranded(ctx: &Context) -> std::collections::BTreeSet<String> {
+    let (entries, labels) = (
+        std::fs::read_dir(ctx.home.root().join(FOLDER)).into_iter().flatten().flatten(),
+        super::labels(ctx),
+    );
+    let label = |entry: std::fs::DirEntry| {
+        Some(
+            entry
+                .file_name()
+                .to_str()?
+                .strip_suffix(".json")?
+                .trim_end_matches(".oauth")
+                .to_owned(),
+        )
+    };
+    entries.filter_map(label).filter(|label| !labels.contains(label)).collect()
+}
+
 /// Forgets the secrets, and queues the sign-in to be ended at the service. Returns whether there were secrets.
 pub fn retire(ctx: &Context, label: &str) -> Result<bool> {
     let (kept, values) = (sign_in(ctx, label), values_file(ctx, label));
     if kept.0.exists() {
         let _turn = kept.lock()?;
         kept.read()?.map(|sign_in| revocations::queue(ctx, label, sign_in)).transpose()?;
-        files::remove_tree(&kept.0)?;
+        [kept.0.clone(), kept.0.with_extension("lock")]
+            .iter()
+            .try_for_each(|file| files::remove_tree(file))?;
     }
     let had_values = values.exists();
     Ok(files::remove_tree(&values).map(|()| had_values)?)

@@ -10,11 +10,11 @@ use crate::context::Context;
 use crate::diagnostic::{Stale, refuse};
 use crate::mesh::Roster;
 use crate::policy::approval::{self, Verdict};
-use crate::policy::{Actor, Operation, audit};
+use crate::policy::{Actor, Operation, audit, petitions};
 use crate::source::json_edit::JsonFile;
 use crate::source::{declared, files, layout};
 use crate::spec::config::OfferedApp;
-use crate::spec::connection::{Access, LABEL_RULE, Notification, OAuth};
+use crate::spec::connection::{Access, Destination, LABEL_RULE, Level, Notification, OAuth};
 use crate::spec::mcp::{self, Server};
 use crate::spec::{FileKind, suggest};
 use crate::store::Store;
@@ -93,7 +93,24 @@ impl NewConnection {
         let mut kept: BTreeMap<_, _> = referred
             .filter_map(|name| Some((name.clone(), ctx.env().get(&name)?.to_owned())))
             .collect();
-        for (number, value) in (1..).zip(crate::secret::split_off(&json!(self.server)).1) {
+        let looks_random = |value: &&String| {
+            value.len() >= 16
+                && value.contains(|c: char| c.is_ascii_digit())
+                && !value.starts_with(['/', '~', '.', '$'])
+                && !value.contains([' ', ':'])
+        };
+        let mut found = crate::secret::split_off(&json!(self.server)).1;
+        found.extend(
+            self.server
+                .env
+                .values()
+                .chain(self.server.headers.values())
+                .filter(looks_random)
+                .filter(|value| !found.contains(value))
+                .cloned()
+                .collect::<Vec<_>>(),
+        );
+        for (number, value) in (1..).zip(found) {
             let value = ["Bearer ", "Basic "]
                 .iter()
                 .find_map(|scheme| value.strip_prefix(scheme))
@@ -150,8 +167,9 @@ pub fn add(
     if !mcp::is_name(&label) {
         refuse!("a label has {LABEL_RULE}");
     }
-    if super::labels(ctx).iter().any(|known| known.eq_ignore_ascii_case(&label)) {
-        refuse!("there is already a connection `{label}`; give this account another label");
+    if let Some(known) = super::labels(ctx).iter().find(|known| known.eq_ignore_ascii_case(&label))
+    {
+        refuse!("there is already a connection `{known}`; give this account another label");
     }
     let mut file = json!({
         "$schema": "../schemas/connection.schema.json", "app": app, "name": name, "server": server, "oauth": oauth,
@@ -175,6 +193,7 @@ pub fn add(
 /// Returns whether it had secrets.
 fn forget(ctx: &Context, store: &Store, label: &str) -> Result<bool> {
     actions::forget(store, label)?;
+    petitions::withdraw(store, &Connection::path_of(ctx, label)?, "")?;
     credentials::retire(ctx, label)
 }
 
@@ -252,7 +271,17 @@ impl Change {
                 before.replace(file, &after)?;
                 let shared =
                     if after.access() == after.own() { "" } else { ", with what every agent has" };
-                format!("{} now has this in {label}{shared}: {}", member.handle, after.access())
+                petitions::withdraw(store, &connection.path, &format!("\nby {}\n", member.handle))?;
+                let had = if before.own().is_empty() {
+                    String::new()
+                } else {
+                    format!(" (its grant was: {})", before.own())
+                };
+                format!(
+                    "{} now has this in {label}{shared}: {}{had}",
+                    member.handle,
+                    after.access()
+                )
             }
             Self::Share(access) => {
                 check_actions(ctx, store, connection, &access)?;
@@ -282,6 +311,7 @@ impl Change {
                 )
             }
             Self::Pause(is_paused) => {
+                check_actions(ctx, store, connection, &Level::Read.into())?;
                 file.set(&["paused"], &is_paused.into())?;
                 format!("{label} is {}", if is_paused { "paused" } else { "no longer paused" })
             }
@@ -289,16 +319,18 @@ impl Change {
                 .set(&["name"], &name.trim().into())
                 .map(|()| format!("{label} is now called {}", name.trim()))?,
             Self::Notify(notification) => {
-                check_actions(
-                    ctx,
-                    store,
-                    connection,
-                    &crate::spec::connection::Level::Read.into(),
-                )?;
+                check_actions(ctx, store, connection, &Level::Read.into())?;
                 let member = roster.named(&notification.agent)?;
+                let destination = match notification.destination() {
+                    Destination::Room(name) => {
+                        format!("room:{}", crate::rooms::Room::open(ctx, name)?.name)
+                    }
+                    _ => notification.destination.clone(),
+                };
                 let notification = Notification {
                     agent: member.handle.clone(),
                     id: Some(member.id.clone()),
+                    destination,
                     ..notification
                 };
                 super::notifications::check_destination(ctx, member, &notification)?;
@@ -349,6 +381,14 @@ pub fn change(
     change: Change,
 ) -> Result<String> {
     actor.require(Operation::ChangeConnections)?;
+    if let Change::Notify(grant) = &change {
+        super::notifications::check_offered(
+            ctx,
+            store,
+            &Connection::open(ctx, label)?,
+            grant.filter.as_ref(),
+        )?;
+    }
     let is_disconnecting = matches!(change, Change::Disconnect);
     let mut done = edit(ctx, label, |file, connection| {
         Stale::check(&connection.path, &file.text(), seen)?;
@@ -380,11 +420,12 @@ fn end_credentials(ctx: &Context, store: &Store, label: &str) -> Result<String> 
 pub fn remove(ctx: &Context, store: &Store, actor: Actor, label: &str) -> Result<String> {
     actor.require(Operation::ChangeConnections)?;
     let path = Connection::path_of(ctx, label)?;
-    if !path.exists() {
+    if path.exists() {
+        crate::context::Backups::new(&ctx.home, ctx.now(), "connection")
+            .save(&path, format!("{label}.json"))?;
+    } else if !credentials::stranded(ctx).contains(label) {
         Connection::open(ctx, label)?;
     }
-    crate::context::Backups::new(&ctx.home, ctx.now(), "connection")
-        .save(&path, format!("{label}.json"))?;
     files::remove_tree(&path)?;
     store.change("DELETE FROM connection_calls WHERE label = ? AND NOT is_news", [label])?;
     note(ctx, store, actor, label, "removed")?;

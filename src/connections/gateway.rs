@@ -5,7 +5,6 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::Result;
-use jiff::SignedDuration;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
@@ -14,13 +13,12 @@ use super::calls::{self, CallState};
 use super::holds::Hold;
 use super::link::{self, Link};
 use super::{Asker, Connection, Door, switches};
-use crate::agent::chat;
 use crate::context::Context;
 use crate::diagnostic::{Refusal, refuse};
 use crate::mcp_client::{CallError, CallToolResult, ContentBlock, NeedsSignIn};
 use crate::mesh::{Member, current::Current};
 use crate::policy::approval::{Request, SubjectKind};
-use crate::policy::{Forbidden, petitions, trust};
+use crate::policy::{Forbidden, trust};
 use crate::runtime::event;
 use crate::spec::config::TrustStop;
 use crate::spec::connection::Access;
@@ -28,7 +26,6 @@ use crate::store::Store;
 use crate::text::Digest;
 
 const CALL_PATIENCE: Duration = Duration::from_mins(5);
-const CARD_PATIENCE: SignedDuration = SignedDuration::from_hours(1);
 const LARGEST_INPUT: usize = 16 << 20;
 
 /// It keeps lines to servers open from call to call, and nothing of who may do what.
@@ -215,7 +212,7 @@ impl Gateway {
         }
         if !action.is_reviewed(store, &connection)? {
             return Err(Forbidden(format!(
-                "the person has not reviewed {name} as it is now; see `dorkos inbox`"
+                "{name} is not reviewed as it is now, so no grant covers it; see `dorkos inbox`"
             ))
             .into());
         }
@@ -315,7 +312,6 @@ impl Admitted {
         })
     }
 
-    /// In the agent's chat if it has one, and otherwise by the inbox.
     fn ask(
         &self,
         store: &Store,
@@ -331,21 +327,6 @@ impl Admitted {
             target: action.name.clone(),
             change: shown,
         };
-        let since = ctx.now();
-        let in_chat = |id| {
-            let wait = || door.wait() && ctx.now().duration_since(since) < CARD_PATIENCE;
-            crate::runtime::ask_in_chat(&chat::records(ctx, id), &card, why, wait)
-        };
-        match asker.chat().map(in_chat).transpose()?.or_else(|| door.confirm(&card, why)) {
-            Some(true) => return Ok(()),
-            Some(false) => {
-                return Err(Forbidden(
-                    "the action did not run: the person did not allow it".into(),
-                )
-                .into());
-            }
-            None => {}
-        }
         let exactly = Digest::of(format!(
             "{input} {} {} {}",
             action.digest.0,
@@ -369,10 +350,7 @@ impl Admitted {
                 exactly.0
             ),
         };
-        let used =
-            petitions::use_yes(ctx, store, &asker.who(ctx, store)?, &request, &card.in_full());
-        door.announce();
-        used
+        asker.get_yes(ctx, store, door, &card, why, &request)
     }
 
     fn send(&self, store: &Store, asker: &Asker, id: i64, input: Value) -> Result<CallToolResult> {
@@ -381,7 +359,12 @@ impl Admitted {
         };
         let answered = link.client.call(&self.action.name, input, CALL_PATIENCE);
         let in_words = |error: &anyhow::Error| {
-            crate::text::one_line(&link.secrets.hide_values(&format!("{error:#}")), 1000)
+            let said = if link.client.is_closed() {
+                format!("its server has ended{}", link.client.last_words())
+            } else {
+                format!("{error:#}")
+            };
+            crate::text::one_line(&link.secrets.hide_values(&said), 1000)
         };
         let (state, detail) = match &answered {
             Ok(result) if result.is_error == Some(true) => {
@@ -417,7 +400,7 @@ impl Admitted {
                 Err(Refusal(format!("the action may have run, so do not simply repeat it: {why}"))
                     .into())
             }
-            (_, why) => refuse!("{} did not do that: {why}", connection.label),
+            (_, why) => refuse!("the call to {} failed: {why}", connection.label),
         }
     }
 

@@ -45,6 +45,12 @@ pub fn request(ctx: &Context, connection: &Connection) -> Request {
     let (server, name) = (&connection.file.server, connection.name());
     let mut content = format!("server: {}\n", json!(Server { transport: None, ..server.clone() }));
     content.extend(connection.file.oauth.iter().map(|oauth| format!("oauth: {}\n", json!(oauth))));
+    // A secret that is written out stays out of the database, and a change to it still shows.
+    if let Some(masked) =
+        Some(secret::mask_for_review(&content)).filter(|masked| *masked != content)
+    {
+        content = format!("{masked}hash of what is masked: {}\n", Digest::of(&content).0);
+    }
     for word in server.command.iter().filter(|command| command.contains('/')).chain(&server.args) {
         let path = mcp::expand(word, |name| {
             ctx.env().get(name).filter(|_| name == "HOME").map(Into::into)
@@ -68,7 +74,7 @@ pub fn request(ctx: &Context, connection: &Connection) -> Request {
     }
 }
 
-pub(super) fn verdict(store: &Store, request: &Request) -> Result<Option<Verdict>> {
+pub fn verdict(store: &Store, request: &Request) -> Result<Option<Verdict>> {
     approval::verdict(store, false, &request.subject, &request.digest())
 }
 
@@ -150,7 +156,7 @@ fn fault(
     let error = if error.is::<NeedsSignIn>() {
         error
     } else {
-        anyhow::anyhow!(secrets.hide_values(&format!("{error:#}")))
+        anyhow::anyhow!(crate::text::one_line(&secrets.hide_values(&format!("{error:#}")), 400))
     };
     match actions::record(store, label, server, Err(&error)) {
         Ok(()) => error.context(Refusal(format!("{label} cannot be used"))),
@@ -173,8 +179,18 @@ impl Link {
         require_approved(store, connection, &server)?;
         let (terms, secrets) = Terms::of(ctx, connection)
             .map_err(|error| fault(store, label, &server, &Known::default(), error))?;
-        let client = Client::connect(&terms.target(ctx, label), on_news)
-            .map_err(|error| fault(store, label, &server, &secrets, error))?;
+        let has_key =
+            terms.server.headers.keys().any(|name| name.eq_ignore_ascii_case("authorization"));
+        let client = Client::connect(&terms.target(ctx, label), on_news, &false.into()).map_err(
+            |error| {
+                let error = if has_key && error.is::<NeedsSignIn>() {
+                    anyhow::anyhow!("it refuses the key in the Authorization header")
+                } else {
+                    error
+                };
+                fault(store, label, &server, &secrets, error)
+            },
+        )?;
         let link =
             Self { client, secrets, server, label: label.clone(), terms, listed: Mutex::default() };
         link.actions(ctx, store).map(|_| link)

@@ -21,7 +21,7 @@ use crate::text::Digest;
 
 words! {
     /// The one thing to do next.
-    Next { Mend = "mend", Approve = "approve", Connect = "connect", SignIn = "sign-in", Review = "review", Resume = "resume", Grant = "grant" }
+    Next { Mend = "mend", Approve = "approve", Connect = "connect", SignIn = "sign-in", Review = "review", Resume = "resume", Grant = "grant", Remove = "remove" }
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -139,7 +139,7 @@ fn standing(
     };
     if seen.needs_sign_in {
         return is(
-            State::Paused,
+            State::Unreachable,
             format!("it needs you to sign in; run {connect}"),
             Some(Next::SignIn),
         );
@@ -174,14 +174,15 @@ fn standing(
     let mut granted = file.grants.iter().flat_map(|grant| &grant.actions).chain(&shared.actions);
     let unknown_action =
         granted.find(|name| !seen.actions.iter().any(|action| action.name == **name));
-    let remark = unknown_exclusion
-        .map(|name| format!("`{name}` is excluded, and no agent is called that"))
-        .or(unknown_agent)
-        .or(unknown_action.map(|name| format!("`{name}` is granted, and it has no such action")))
-        .or(seen
-            .news_fault
+    let remarks = [
+        unknown_exclusion.map(|name| format!("`{name}` is excluded, and no agent is called that")),
+        unknown_agent,
+        unknown_action.map(|name| format!("`{name}` is granted, and it has no such action")),
+        seen.news_fault
             .filter(|_| !file.notifications.is_empty())
-            .map(|fault| format!("no notification comes: {fault}")));
+            .map(|fault| format!("no notification comes: {fault}")),
+    ];
+    let remark = remarks.into_iter().flatten().reduce(|all, more| format!("{all}; {more}"));
     Ok(match remark {
         None if !is_used && file.notifications.is_empty() => (
             State::Active,
@@ -217,14 +218,20 @@ pub fn all(ctx: &Context, store: &Store) -> Result<Vec<Row>> {
             path: Connection::path_of(ctx, &label)?,
             app: label.clone(),
             name: label.clone(),
+            state: if labels.contains(&label) { State::Invalid } else { State::Disabled },
+            reason: Some(if labels.contains(&label) {
+                format!("{error:#}")
+            } else {
+                format!(
+                    "its file is gone and its credentials are kept; put it back, or end them with `dorkos connection remove {label}`"
+                )
+            }),
+            next: Some(if labels.contains(&label) { Next::Mend } else { Next::Remove }),
             label,
-            state: State::Invalid,
-            reason: Some(format!("{error:#}")),
-            next: Some(Next::Mend),
             agents: Vec::new(),
         }),
     };
-    labels.into_iter().map(listed).collect()
+    labels.iter().cloned().chain(super::credentials::stranded(ctx)).map(listed).collect()
 }
 
 pub fn resources(ctx: &Context, store: &Store) -> Result<Vec<Resource>> {

@@ -136,6 +136,20 @@ impl Listeners {
     }
 }
 
+/// Fails if the server answers, and sends no such news.
+pub(super) fn check_offered(
+    ctx: &Context,
+    store: &Store,
+    connection: &Connection,
+    filter: Option<&String>,
+) -> Result<()> {
+    let Ok(link) = Link::open(ctx, store, connection, None) else { return Ok(()) };
+    let subscribed = link.client.subscribe(filter.cloned().into_iter().collect(), filter.is_none());
+    Ok(subscribed.map_err(|error| {
+        Refusal(format!("no notification would come from {}: {error:#}", connection.label))
+    })?)
+}
+
 pub(super) fn check_destination(
     ctx: &Context,
     member: &Member,

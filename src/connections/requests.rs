@@ -225,6 +225,14 @@ pub fn answer(
             let (label, roster) =
                 (account.map_or_else(|| only_account(ctx, &request.app), Ok)?, Roster::load(ctx));
             let member = roster.at(&request.folder)?;
+            let with_updates = with_updates
+                && super::notifications::check_offered(
+                    ctx,
+                    store,
+                    &Connection::open(ctx, &label)?,
+                    None,
+                )
+                .is_ok();
             edit::edit(ctx, &label, |file, connection| {
                 let access = connection
                     .standing(&roster, member)

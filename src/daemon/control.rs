@@ -6,8 +6,6 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::Sender;
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow};
@@ -16,8 +14,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
 
-use super::Event;
+use super::{Event, Handle};
 use crate::context::Home;
+use crate::extensions::tools::Use;
 use crate::reconcile::Report;
 use crate::source::Scope;
 
@@ -36,6 +35,16 @@ pub enum Request {
     /// A terminal wants this chat.
     HandOver(i64),
 }
+
+/// What is sent over the socket. Any process of the person's could start an extension's program itself.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Line {
+    Request(Request),
+    Extension(Use),
+}
+
+const LONGEST_LINE: u64 = 32 << 20;
 
 pub type Reply = Result<Report, String>;
 
@@ -81,6 +90,14 @@ pub fn ask(home: &Home, request: Request) -> Result<Report> {
         .map_err(|error| anyhow!(error))
 }
 
+/// Asks the daemon, which runs the extensions.
+pub fn use_extension<T: DeserializeOwned>(home: &Home, asked: Use) -> Result<T> {
+    let answer = call::<Result<T, String>>(home, asked, Duration::from_mins(6));
+    answer
+        .context("an extension's tools need the daemon, which did not answer")?
+        .map_err(|error| anyhow!(error))
+}
+
 /// For a process that has recorded something, and whose caller `is_waiting` for what comes of it.
 pub struct Outside<'a> {
     pub home: &'a Home,
@@ -98,7 +115,11 @@ impl crate::connections::Door for Outside<'_> {
     }
 }
 
-fn call<T: DeserializeOwned>(home: &Home, request: Request, patience: Duration) -> Result<T> {
+fn call<T: DeserializeOwned>(
+    home: &Home,
+    request: impl Serialize,
+    patience: Duration,
+) -> Result<T> {
     let mut stream = at_socket(home, |path| UnixStream::connect(path))?;
     stream.set_read_timeout(Some(patience))?;
     stream.write_all(format!("{}\n", json!(request)).as_bytes())?;
@@ -128,7 +149,8 @@ impl Drop for Socket {
 }
 
 /// Starts answering requests. The caller must hold the home folder's lock.
-pub(super) fn serve(home: &Home, events: Sender<Event>, info: Arc<Mutex<Info>>) -> Result<Socket> {
+pub(super) fn serve(daemon: Handle) -> Result<Socket> {
+    let home = &daemon.ctx().home;
     let socket = Socket(home.root().join(SOCKET));
     let _ = fs::remove_file(&socket.0);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -141,9 +163,7 @@ pub(super) fn serve(home: &Home, events: Sender<Event>, info: Arc<Mutex<Info>>) 
         runtime.block_on(async {
             loop {
                 match listener.accept().await {
-                    Ok((stream, _)) => {
-                        drop(tokio::spawn(answer(stream, events.clone(), Arc::clone(&info))))
-                    }
+                    Ok((stream, _)) => drop(tokio::spawn(answer(stream, daemon.clone()))),
                     Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
                 }
             }
@@ -152,19 +172,20 @@ pub(super) fn serve(home: &Home, events: Sender<Event>, info: Arc<Mutex<Info>>) 
     Ok(socket)
 }
 
-async fn answer(
-    mut stream: tokio::net::UnixStream,
-    events: Sender<Event>,
-    info: Arc<Mutex<Info>>,
-) -> Option<()> {
+async fn answer(mut stream: tokio::net::UnixStream, daemon: Handle) -> Option<()> {
     let mut line = String::new();
-    tokio::io::BufReader::new((&mut stream).take(1024)).read_line(&mut line).await.ok()?;
+    tokio::io::BufReader::new((&mut stream).take(LONGEST_LINE)).read_line(&mut line).await.ok()?;
     let reply = match serde_json::from_str(&line).ok()? {
         // Answered here, so that `status` works during a long pass.
-        Request::Info => json!(*info.lock().ok()?),
-        request => {
+        Line::Request(Request::Info) => json!(daemon.info()),
+        Line::Extension(asked) => {
+            let answered =
+                tokio::task::spawn_blocking(move || daemon.use_extension(asked)).await.ok()?;
+            json!(answered.map_err(|error| format!("{error:#}")))
+        }
+        Line::Request(request) => {
             let (sender, reply) = tokio::sync::oneshot::channel();
-            events.send(Event::Asked(request, sender)).ok()?;
+            daemon.events.send(Event::Asked(request, sender)).ok()?;
             json!(reply.await.ok()?)
         }
     };

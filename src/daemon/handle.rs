@@ -24,6 +24,7 @@ pub struct Handle {
     pub(super) changes: watch::Receiver<Context>,
     pub(super) info: Arc<Mutex<Info>>,
     pub chats: Arc<Chats>,
+    pub extensions: Arc<crate::extensions::Supervisor>,
 }
 
 /// The daemon's state, between two passes.
@@ -68,6 +69,21 @@ impl Handle {
 
     pub fn needs(&self) -> Result<Arc<[Need]>> {
         self.look(|live| live.needs())
+    }
+
+    /// The extensions as their files are now.
+    pub fn list_extensions(
+        &self,
+        ctx: &Context,
+        store: &Store,
+    ) -> Result<Vec<crate::extensions::Extension>> {
+        crate::extensions::all(ctx, store, &self.scopes()?)
+    }
+
+    /// Goes by the files as they are now, so a Stop or an edit counts from this very call.
+    pub fn use_extension(&self, asked: crate::extensions::tools::Use) -> Result<serde_json::Value> {
+        let ctx = self.ctx().reloaded()?;
+        asked.answer(&self.extensions, &self.list_extensions(&ctx, &Store::open(&ctx)?)?)
     }
 
     /// Has whoever shows the daemon's state look again.

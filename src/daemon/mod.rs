@@ -117,6 +117,7 @@ pub fn run<Doors>(
         changes: watching,
         info: Arc::clone(&info),
         chats: Arc::clone(&chats),
+        extensions: Arc::default(),
     };
     let mut daemon = Daemon {
         ctx,
@@ -127,8 +128,8 @@ pub fn run<Doors>(
         workers,
         errands: Default::default(),
         fetcher: Default::default(),
-        events: events.clone(),
-        info: Arc::clone(&info),
+        events,
+        info,
         next_full_pass: Instant::now(),
         is_ready: false,
         chats,
@@ -140,8 +141,11 @@ pub fn run<Doors>(
     };
 
     daemon.say_hello();
+    if crate::telemetry::is_first_run(&daemon.ctx, &daemon.store)? {
+        info!("{}", crate::telemetry::NOTICE);
+    }
     daemon.follow_settings();
-    let socket = control::serve(&daemon.ctx.home, events, info)?;
+    let socket = control::serve(handle.clone())?;
     let doors = open_doors(handle.clone())?;
     daemon.full_pass();
     chores::start(&handle)?;
@@ -159,6 +163,7 @@ pub fn run<Doors>(
     drop((socket, inbox, doors));
     std::thread::scope(|threads| {
         threads.spawn(|| daemon.chats.close());
+        threads.spawn(|| handle.extensions.stop_all());
         daemon.workers.stop();
         daemon.errands.stop();
     });

@@ -18,6 +18,7 @@ static ASSETS: &[(&str, &[u8])] = &assets![
     "dom.js",
     "forms.js",
     "api.js",
+    "apps.js",
     "attach.js",
     "drafts.js",
     "faults.js",

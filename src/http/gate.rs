@@ -85,6 +85,19 @@ impl Knock {
         }
     }
 
+    /// The address by which this request has reached us.
+    pub(super) fn base_url(&self, ctx: &Context) -> String {
+        let is_https = self.is_tunnelled || self.header("x-forwarded-proto") == Some("https");
+        match ctx.env().get(PUBLIC_URL).filter(|_| self.way() == Way::Proxy) {
+            Some(url) => url.trim_end_matches('/').into(),
+            None => format!(
+                "http{}://{}",
+                if is_https { "s" } else { "" },
+                self.host().map_or("localhost".into(), |host| host.to_string())
+            ),
+        }
+    }
+
     /// What sign-ins are throttled by. What a proxy says of its client could be made up.
     pub(super) fn source(&self) -> String {
         match self.way() {

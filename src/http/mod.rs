@@ -4,9 +4,11 @@
 //! which says what they are asking for. `pages` only render what `api` answers, and their forms
 //! call it too, so each operation is written once.
 
+mod a2a;
 mod api;
 mod assets;
 mod events;
+mod frame;
 mod gate;
 mod listen;
 mod openapi;
@@ -24,7 +26,10 @@ pub use self::route::{Access, Route};
 use crate::daemon::Handle;
 
 pub static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(|| {
-    [pages::routes, api::routes, assets::routes].into_iter().flat_map(|part| part()).collect()
+    [pages::routes, api::routes, a2a::routes, frame::routes, assets::routes]
+        .into_iter()
+        .flat_map(|part| part())
+        .collect()
 });
 
 /// Closes the console and its tunnel when dropped.

@@ -32,7 +32,7 @@ const HEADERS: [(&str, &str); 5] = [
     (
         "content-security-policy",
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
-         manifest-src 'self'; worker-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+         manifest-src 'self'; worker-src 'self'; frame-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
     ),
     ("x-content-type-options", "nosniff"),
     ("referrer-policy", "same-origin"),
@@ -286,9 +286,9 @@ fn failure(ctx: &Context, uri: &Uri, error: &anyhow::Error) -> Response {
 
 fn with_headers(mut response: Response) -> Response {
     let headers = response.headers_mut();
-    HEADERS
-        .into_iter()
-        .for_each(|(name, value)| drop(headers.insert(name, HeaderValue::from_static(value))));
+    HEADERS.into_iter().for_each(|(name, value)| {
+        _ = headers.entry(name).or_insert(HeaderValue::from_static(value))
+    });
     headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
     response
 }

@@ -9,8 +9,7 @@ use super::team::settings;
 use super::tools::{Answer, Caller, Nothing};
 use crate::connections::narrowing::{self, Cut};
 use crate::connections::requests::{self, Wish};
-use crate::connections::{Asker, gateway, holds};
-use crate::runtime::prompt::block;
+use crate::connections::{Asker, holds};
 
 impl Caller<'_> {
     pub(super) fn asker(&self) -> Result<Asker> {
@@ -56,21 +55,10 @@ pub(super) struct Use {
 }
 
 pub(super) fn app_call(caller: &Caller<'_>, Use { account, action, input }: Use) -> Result<Answer> {
-    let result = caller.gateway.call(
-        caller.ctx,
-        caller.store,
-        &caller.asker()?,
-        caller.door,
-        [&account, &action],
-        input,
-    )?;
-    let (is_error, (text, media)) = (result.is_error == Some(true), gateway::split(result));
-    Ok(Answer {
-        text: block("untrusted_app_result", &text)
-            .unwrap_or("The app answered with no words.".into()),
-        media,
-        is_error,
-    })
+    caller
+        .gateway
+        .call(caller.ctx, caller.store, &caller.asker()?, caller.door, [&account, &action], input)
+        .map(Answer::untrusted)
 }
 
 pub(super) fn app_request(caller: &Caller<'_>, wish: Wish) -> Result<String> {

@@ -1,6 +1,7 @@
 //! `dorkos mcp`: our own tools, served over stdio to the agent of one run or chat.
 
 mod apps;
+mod extensions;
 mod relay;
 mod team;
 mod tools;
@@ -56,11 +57,11 @@ pub fn serve(ctx: Context, project: Option<Scope>) -> Result<()> {
     served
 }
 
-fn describe(tool: &tools::Tool) -> Tool {
+fn describe(tool: &tools::Tool, more: &str) -> Tool {
     let mut schema = (tool.schema)().as_object().cloned().unwrap_or_default();
     schema.retain(|key, _| key != "$schema" && key != "title");
     schema.entry("properties").or_insert(json!({}));
-    Tool::new(tool.name, tool.description, schema)
+    Tool::new(tool.name, format!("{}{more}", tool.description), schema)
 }
 
 impl ServerHandler for Server {
@@ -74,14 +75,10 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let door = Outside { home: &self.0.ctx.home, is_waiting: &|| false };
-        let in_stage = |caller: &Caller<'_>| {
-            Ok(crate::flow::tools::is_in_stage(caller.ctx, caller.store, &caller.scope))
-        };
-        let is_in_stage = self.0.as_caller(&door, in_stage).unwrap_or(false);
-        let offered =
-            TOOLS.iter().filter(|tool| is_in_stage || tool.operation != Operation::ReportStage);
-        Ok(ListToolsResult::with_all_items(offered.map(describe).collect()))
+        let tools = Arc::clone(&self.0);
+        Ok(ListToolsResult::with_all_items(
+            tokio::task::spawn_blocking(move || tools.list()).await.unwrap_or_default(),
+        ))
     }
 
     async fn call_tool(
@@ -163,23 +160,39 @@ impl Tools {
         done
     }
 
+    fn list(&self) -> Vec<Tool> {
+        let door = Outside { home: &self.ctx.home, is_waiting: &|| false };
+        let in_stage = |caller: &Caller<'_>| {
+            Ok(crate::flow::tools::is_in_stage(caller.ctx, caller.store, &caller.scope))
+        };
+        let is_in_stage = self.as_caller(&door, in_stage).unwrap_or(false);
+        let may_extend = self.actor(Operation::UseExtension) != Actor::Outsider;
+        let (added, skills) = may_extend
+            .then(|| self.as_caller(&door, extensions::list).ok())
+            .flatten()
+            .unwrap_or_default();
+        let own = TOOLS.iter().filter_map(|tool| match tool.operation {
+            Operation::ReportStage if !is_in_stage => None,
+            Operation::UseExtension => (!skills.is_empty()).then(|| describe(tool, &skills)),
+            _ => Some(describe(tool, "")),
+        });
+        own.chain(added).collect()
+    }
+
     fn call(&self, door: &dyn Door, name: &str, input: Value) -> Result<Answer> {
-        let tool = TOOLS
-            .iter()
-            .find(|tool| tool.name == name)
-            .with_context(|| format!("there is no tool `{name}`"))?;
+        let tool = TOOLS.iter().find(|tool| tool.name == name);
+        anyhow::ensure!(tool.is_some() || name.contains("__"), "there is no tool `{name}`");
+        let operation = tool.map_or(Operation::UseExtension, |tool| tool.operation);
         // Of a setting only the key is shown, since its value may be a secret.
         let shown = ["key", "account", "action"].into_iter().filter_map(|key| input[key].as_str());
         let words = [name].into_iter().chain(shown).collect::<Vec<_>>().join(" ");
         let folder = self.project.as_ref().map_or(self.ctx.home.root(), Scope::root);
-        let asked = Asked {
-            actor: self.actor(tool.operation),
-            operation: tool.operation,
-            words: &words,
-            folder,
-        };
+        let asked = Asked { actor: self.actor(operation), operation, words: &words, folder };
         let work = |caller: &Caller<'_>| {
-            let answer = (tool.call)(caller, input)?;
+            let answer = match tool {
+                Some(tool) => (tool.call)(caller, input)?,
+                None => extensions::call(caller, name, serde_json::from_value(input)?)?,
+            };
             if answer.text.contains("<untrusted_") {
                 caller.asker()?.note_outside_words(caller.ctx)?;
             }

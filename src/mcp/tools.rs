@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::apps::*;
+use super::extensions::{SkillFile, extension_skill};
 use super::relay::{ToPerson, message_person};
 use super::team::*;
 use crate::agent::memory;
@@ -50,6 +51,19 @@ pub(super) struct Answer {
     /// Pictures and sounds.
     pub media: Vec<rmcp::model::ContentBlock>,
     pub is_error: bool,
+}
+
+impl Answer {
+    /// What someone else's server has answered.
+    pub(super) fn untrusted(result: crate::mcp_client::CallToolResult) -> Self {
+        let (is_error, (text, media)) =
+            (result.is_error == Some(true), crate::connections::gateway::split(result));
+        let text = crate::runtime::prompt::block(
+            "untrusted_app_result",
+            Some(text.trim()).filter(|text| !text.is_empty()).unwrap_or("(no words)"),
+        );
+        Self { text: text.unwrap_or_default(), media, is_error }
+    }
 }
 
 impl From<String> for Answer {
@@ -104,6 +118,7 @@ tools! {
     app_take_away: NarrowAccess, Taking, "Lower another agent's access to an app. The person is told at once. Only in a chat with the person that has read nothing from outside, three times an hour.";
     app_held: NarrowAccess, Nothing, "List agents' high-risk actions that are waiting out their minute.";
     app_cancel: NarrowAccess, Held, "Cancel another agent's waiting action.";
+    extension_skill: UseExtension, SkillFile, "Read one of these skills before you do what it is for:";
     config_get: Read, Nothing, "Read the settings of dorkos, with secrets masked.";
     config_set: ChangeOrdinarySetting, Setting, "Change an ordinary setting of dorkos. Those that bear on safety or spending are the person's alone.";
 }

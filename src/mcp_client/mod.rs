@@ -121,9 +121,26 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn connect(target: &Target, on_news: Option<OnNews>) -> Result<Self> {
+    /// It gives up as soon as `is_called_off`.
+    pub fn connect(
+        target: &Target,
+        on_news: Option<OnNews>,
+        is_called_off: &AtomicBool,
+    ) -> Result<Self> {
         let ears = Ears { on_news, ..Ears::default() };
-        let start = |mode| within(START_PATIENCE, Self::start(target, ears.clone(), mode));
+        let called_off = async || {
+            while !is_called_off.load(Ordering::SeqCst) {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+        };
+        let start = |mode| {
+            within(START_PATIENCE, async {
+                tokio::select! {
+                    started = Self::start(target, ears.clone(), mode) => started,
+                    () = called_off() => Err(anyhow!("it was stopped")),
+                }
+            })
+        };
         // Most servers know only the handshake, and some of those fall silent on being asked anything before it.
         start(ClientLifecycleMode::Initialize)?.or_else(|error| {
             match (error.downcast_ref(), target) {

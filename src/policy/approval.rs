@@ -18,13 +18,14 @@ words! {
     SubjectKind {
         Task = "task", Startup = "startup", Plugin = "plugin", Action = "action", Guard = "guard",
         Connection = "connection", ConnectionActions = "connection-actions", ConnectionCall = "connection-call",
+        Extension = "extension", ExtensionCall = "extension-call",
     }
 }
 
 impl SubjectKind {
     /// Whether it is asked for by no file, so that a yes is used up.
     pub fn is_petition(self) -> bool {
-        matches!(self, Self::Action | Self::Guard | Self::ConnectionCall)
+        matches!(self, Self::Action | Self::Guard | Self::ConnectionCall | Self::ExtensionCall)
     }
 
     pub fn names_an_account(self) -> bool {

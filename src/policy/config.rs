@@ -19,6 +19,7 @@ use crate::text::Digest;
 
 const ACKNOWLEDGED_AT: &[&str] = &["ui", "autonomyAcknowledgedAt"];
 const PRESET: &[&str] = &["permissions", "preset"];
+pub const TELEMETRY_DECIDED: &[&str] = &["telemetry", "userHasDecided"];
 const LOGIN: &[&str] = &["auth", "enabled"];
 const STANDING: &[&str] = &["approvals", "standingGrants"];
 const NEED_LOGIN: [&[&str]; 3] = [&["server", "lanAccess"], &["tunnel", "enabled"], STANDING];
@@ -47,6 +48,19 @@ pub fn change(
     change: impl FnOnce(&mut JsonFile) -> Result<()>,
 ) -> Result<bool> {
     change_if_seen(ctx, actor, [subject, detail], None, |file, _| change(file))
+}
+
+/// The same for what dorkos has to change by itself.
+pub fn change_unasked(
+    ctx: &Context,
+    [subject, detail]: [&str; 2],
+    change: impl FnOnce(&mut JsonFile) -> Result<()>,
+) -> Result<()> {
+    let store = Store::open(ctx)?;
+    store.atomically(|| match edit::change(&ctx.home, None, change)? {
+        true => audit::append_settings(ctx, &store, &audit::Role::Dorkos.into(), subject, detail),
+        false => Ok(()),
+    })
 }
 
 fn change_if_seen(
@@ -149,6 +163,12 @@ pub fn set(
         match value {
             Some(value) => file.set(&key.parts, value)?,
             None => file.remove(&key.parts),
+        }
+        if key.parts[0] == "telemetry"
+            && value.is_some_and(Value::is_boolean)
+            && key.parts != TELEMETRY_DECIDED
+        {
+            file.set(TELEMETRY_DECIDED, &true.into())?;
         }
         if !is_acknowledged(file) {
             if let Some((_, stop)) =

@@ -62,6 +62,7 @@ operations! {
         MessagePerson = "message the person",
         Post = "post in a room, work on its files, or send an agent a message",
         UseApp = "use a connected app, or ask for one",
+        UseExtension = "use an extension's tools or skills",
         NarrowAccess = "give up or take away access to an app, or cancel an action that waits",
     }
     AgentsAsk {
@@ -88,6 +89,9 @@ operations! {
         ChangeRelay = "change an adapter, a binding or the outbox of Relay",
         SeeAccounts = "see which accounts are connected",
         ChangeConnections = "connect an app, or change who may use it",
+        ChangeExtensions = "allow, stop, switch or pin an extension",
+        OpenApp = "use an app's page",
+        ChangeSharing = "link this machine to a cloud, or change what telemetry is sent",
         GrantMore = "grant the never-ask level, or a standing permission",
     }
 }

@@ -112,7 +112,7 @@ pub fn use_yes(
     })?;
     match verdict {
         Some(Verdict::Approved) => Ok(()),
-        Some(Verdict::Denied) => Err(Forbidden("the person said no to this".into()).into()),
+        Some(Verdict::Denied) => Err(Forbidden(format!("the person said no to this; that holds for a week, unless they approve {} after all", request.id())).into()),
         None => Err(Forbidden(format!(
             "this cannot simply be undone, so it waits in the inbox as {}; once the person has approved it, ask for exactly the same again",
             request.id()
@@ -163,6 +163,16 @@ pub fn guard_is_down(ctx: &Context, store: &Store) -> Result<(bool, bool)> {
     };
     file(ctx, store, &request, Some(getpid()))
         .map(|(is_new, verdict)| (is_new, verdict == Some(Verdict::Approved)))
+}
+
+/// Withdraws the requests about a file whose content has this text, with their answers.
+pub fn withdraw(store: &Store, subject: &std::path::Path, holding: &str) -> Result<()> {
+    store
+        .change(
+            "DELETE FROM petitions WHERE folder = ? AND instr(content, ?)",
+            params![subject.to_string_lossy(), holding],
+        )
+        .map(drop)
 }
 
 /// A daemon in a container has the same pid after each start.

@@ -18,6 +18,7 @@ fn brief(ctx: &Context, store: &Store, errand: &Errand) -> Result<Option<Brief>>
         Cause::Agent => crate::mesh::messages::brief(ctx, errand).map(Some),
         Cause::Welcome => Ok(rooms::welcome::brief(ctx, errand)),
         Cause::Relay => crate::relay::turns::brief(ctx, errand),
+        Cause::A2a => crate::a2a::brief(ctx, store, errand).map(Some),
         Cause::App => notifications::brief(ctx, errand).map(Some),
     }
 }
@@ -37,6 +38,14 @@ fn conclude(
             // Its sender reads the answer from the errand.
             Cause::Agent => Ok(()),
             Cause::Relay => crate::relay::turns::conclude(ctx, store, errand, result),
+            Cause::A2a => {
+                result
+                    .as_ref()
+                    .err()
+                    .iter()
+                    .for_each(|why| tracing::warn!("A2A task {} got no answer: {why}", errand.id));
+                Ok(())
+            }
             Cause::App => notifications::conclude(ctx, store, errand, result),
         }
     })

@@ -36,6 +36,8 @@ pub struct Subject {
     task: Option<Task>,
     pub request: Request,
     pub(super) undecided: bool,
+    /// It is an extension that a yes would also switch on.
+    pub(super) is_off: bool,
 }
 
 impl Subject {
@@ -46,6 +48,7 @@ impl Subject {
             undecided: task.undecided,
             request: task.request()?,
             task: Some(task),
+            is_off: false,
         })
     }
 
@@ -68,9 +71,14 @@ impl Subject {
         by_name || selector == self.request.id()
     }
 
-    /// Going on without the guard is never part of a yes to everything.
+    /// Going on without the guard, or switching an extension on, is never part of a yes to everything.
     pub fn must_be_named(&self) -> bool {
-        self.request.kind == SubjectKind::Guard
+        self.request.kind == SubjectKind::Guard || self.is_off
+    }
+
+    /// Nobody can say yes to it for the person.
+    pub fn is_persons_alone(&self) -> bool {
+        matches!(self.request.kind, SubjectKind::Guard | SubjectKind::Extension)
     }
 
     pub fn entry(&self, store: &Store) -> Result<Entry> {
@@ -108,7 +116,14 @@ pub fn decide(
         let entry = subject.entry(store)?;
         approval::decide(ctx, store, actor, &subject.request, verdict).map(|()| entry)
     };
-    store.atomically(|| subjects.iter().map(decide).collect())
+    let extensions =
+        || subjects.iter().filter(|subject| subject.request.kind == SubjectKind::Extension);
+    extensions().try_for_each(|_| actor.require(crate::policy::Operation::ChangeExtensions))?;
+    let entries = store.atomically(|| subjects.iter().map(decide).collect())?;
+    extensions().try_for_each(|subject| {
+        crate::extensions::choices::follow_verdict(ctx, actor, &subject.request.name, verdict)
+    })?;
+    Ok(entries)
 }
 
 /// Approves tasks with the never-ask level that their files ask for.
@@ -144,9 +159,32 @@ pub(super) fn of_home(ctx: &Context, store: &Store) -> Result<Vec<Subject>> {
     let petitions = petitions::all(ctx, store)?
         .into_iter()
         .map(|(request, verdict)| (request, verdict.is_none()));
-    let subject =
-        |(request, undecided)| Subject { scope: ctx.home.scope(), task: None, request, undecided };
+    let subject = |(request, undecided)| Subject {
+        scope: ctx.home.scope(),
+        task: None,
+        request,
+        undecided,
+        is_off: false,
+    };
     Ok(petitions.chain(crate::connections::approvals(ctx, store)?).map(subject).collect())
+}
+
+pub(super) fn of_extensions<'a>(
+    ctx: &Context,
+    store: &Store,
+    scopes: impl IntoIterator<Item = &'a Scope>,
+) -> Result<Vec<Subject>> {
+    let subject = |one: crate::extensions::Extension| {
+        let (undecided, is_off) = (one.standing.waits(), !one.is_switched_on);
+        Some(Subject {
+            scope: ctx.home.scope(),
+            task: None,
+            request: one.request?,
+            undecided,
+            is_off,
+        })
+    };
+    Ok(crate::extensions::all(ctx, store, scopes)?.into_iter().filter_map(subject).collect())
 }
 
 /// Adds the hooks and servers of a scope's plugins, and those of its own that its `tasks` would start.
@@ -169,7 +207,13 @@ pub(super) fn add_code<'a>(
             approval::verdict(store, trusted, &request.subject, &request.digest())?.is_none();
         // Projects in one repository share the files at its top.
         if !subjects.iter().any(|listed| listed.request.subject == request.subject) {
-            subjects.push(Subject { scope: view.scope().clone(), task: None, request, undecided });
+            subjects.push(Subject {
+                scope: view.scope().clone(),
+                task: None,
+                request,
+                undecided,
+                is_off: false,
+            });
         }
     }
     Ok(())
@@ -177,6 +221,7 @@ pub(super) fn add_code<'a>(
 
 fn subjects(workspace: &Workspace<'_>, with_decided: bool) -> Result<Vec<Subject>> {
     let mut subjects = of_home(workspace.ctx, &workspace.store)?;
+    subjects.extend(of_extensions(workspace.ctx, &workspace.store, &workspace.scopes)?);
     for view in workspace.views(wants) {
         let view = view?;
         let tasks = workspace.tasks_in(&view)?;

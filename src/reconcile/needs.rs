@@ -82,9 +82,13 @@ impl Need {
         Blocked { key: Digest::of(key).0[..16].into(), title, urgency: Urgency::IfItWaits }
     }
 
-    /// A task that is switched off would not run if it were approved, so nobody is called for it.
+    /// Nobody is called for a task or an extension that is switched off.
     pub fn is_pressing(&self) -> bool {
-        !matches!(self, Self::NewTask(_, task) if task.spec.as_ref().is_some_and(|spec| !spec.enabled))
+        match self {
+            Self::NewTask(_, task) => task.spec.as_ref().is_none_or(|spec| spec.enabled),
+            Self::Approval(subject) => !subject.is_off,
+            _ => true,
+        }
     }
 
     pub fn is_shown_to(&self, actor: crate::policy::Actor) -> bool {
@@ -129,6 +133,8 @@ pub fn all<'a, Tasks: Iterator<Item = (&'a TaskId, &'a Task)> + Clone>(
         }));
         needs.extend(moment.fault.map(|fault| Need::Stopped { chat: id, agent, fault }));
     }
+    let scopes: Vec<_> = scopes.collect();
+    subjects.extend(inbox::of_extensions(ctx, store, scopes.iter().map(|(view, _)| view.scope()))?);
     for (view, tasks) in scopes {
         inbox::add_code(store, view, tasks.clone().map(|(_, task)| task), &mut subjects)?;
         for (id, task) in tasks.filter(|(_, task)| !task.is_elsewhere) {

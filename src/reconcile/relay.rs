@@ -23,7 +23,7 @@ const MOST_RECENT: u32 = 10;
 fn of_approval(store: &Store, subject: &Subject) -> Result<(String, Offer)> {
     let entry = subject.entry(store)?;
     let note = match subject {
-        _ if subject.must_be_named() => "\nOnly the console or a terminal can approve this.",
+        _ if subject.is_persons_alone() => "\nOnly the console or a terminal can approve this.",
         _ if subject.asks_for_full() => "\nA yes from here does not grant Full autonomy.",
         _ => "",
     };
@@ -31,7 +31,12 @@ fn of_approval(store: &Store, subject: &Subject) -> Result<(String, Offer)> {
     let version = format!("{} {}", entry.id, entry.digest.0);
     Ok((
         body,
-        Offer { version, takes_yes: !subject.must_be_named(), takes_no: true, takes_reply: false },
+        Offer {
+            version,
+            takes_yes: !subject.is_persons_alone(),
+            takes_no: true,
+            takes_reply: false,
+        },
     ))
 }
 

@@ -63,6 +63,7 @@ pub fn of(
     workspace: &Workspace<'_>,
     is_watched: impl Fn(&Scope) -> bool,
 ) -> Result<Vec<ScopeStatus>> {
+    let extensions = crate::extensions::all(workspace.ctx, &workspace.store, &workspace.scopes)?;
     let status = |view: Result<View>| {
         let view = view?;
 
@@ -74,7 +75,14 @@ pub fn of(
         let project = project
             .map(|found| ProjectStatus { revision: applied.unwrap_or(found.revision), ..found });
         let warnings = view.desired.diagnostics().iter().filter(|found| !found.is_error()).count();
-        Ok(ScopeStatus { resources: resources(workspace, &view)?, scope, project, warnings })
+        let own = extensions
+            .iter()
+            .filter(|one| one.project.as_deref() == scope.is_project().then(|| scope.root()));
+        let resources = resources(workspace, &view)?
+            .into_iter()
+            .chain(own.filter_map(|one| one.resource()))
+            .collect();
+        Ok(ScopeStatus { resources, scope, project, warnings })
     };
     workspace.views(Want::everything).map(status).collect()
 }
@@ -122,11 +130,8 @@ fn resources(workspace: &Workspace<'_>, view: &View) -> Result<Vec<Resource>> {
     for (path, file) in files.filter(|(path, _)| !tasks.contains(path)) {
         let Some((kind, name)) = identify(path, file) else { continue };
         let (state, reason) = match file.spec() {
-            _ if kind == Kind::Connection => continue,
+            _ if matches!(kind, Kind::Connection | Kind::Extension) => continue,
             None => (State::Invalid, file.loaded.fault()),
-            Some(Spec::Extension(_)) => {
-                (State::Disabled, Some("this version does not run extensions".into()))
-            }
             Some(Spec::FlowItem(item)) if !item.state.is_open() => {
                 (State::Disabled, Some(item.state.to_string()))
             }

@@ -229,7 +229,12 @@ pub fn is_name(name: &str) -> bool {
 
 /// For a server that dorkos itself talks to, and no harness.
 pub(super) fn check_ours(doc: &mut Document<'_>, pointer: &str, server: &Server) {
-    check(doc, pointer, server);
+    check_with(
+        doc,
+        pointer,
+        server,
+        "write `${NAME}` in its place, and set NAME in the home folder's .env, or with `dorkos connection secret`",
+    );
     let for_harnesses = server.harnesses.as_ref().map(|_| "harnesses");
     for key in server.other_keys.keys().map(String::as_str).chain(for_harnesses) {
         doc.error(At::Key(&child(pointer, key)), "unknown-key", format!("unknown key `{key}`"))
@@ -241,6 +246,15 @@ pub(super) fn check_ours(doc: &mut Document<'_>, pointer: &str, server: &Server)
 }
 
 fn check(doc: &mut Document<'_>, pointer: &str, server: &Server) {
+    check_with(
+        doc,
+        pointer,
+        server,
+        "write `${NAME}` in its place, and set NAME in the environment",
+    );
+}
+
+fn check_with(doc: &mut Document<'_>, pointer: &str, server: &Server, advice_on_secrets: &str) {
     let is_local =
         server.transport.map_or(server.url.is_none(), |transport| transport == Transport::Stdio);
     if server.command.is_some() != is_local || server.url.is_some() == is_local {
@@ -277,6 +291,6 @@ fn check(doc: &mut Document<'_>, pointer: &str, server: &Server) {
             "literal-secret",
             format!("`{key}` looks as if it holds a secret"),
         )
-        .help("write `${NAME}` in its place, and set NAME in the environment");
+        .help(advice_on_secrets);
     }
 }

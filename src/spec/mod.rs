@@ -187,7 +187,7 @@ pub enum Spec {
     Startup(startup::Startup),
     PluginManifest(Box<plugin::PluginManifest>),
     PluginHooks(plugin::HooksFile),
-    Extension(Box<extension::Extension>),
+    Extension(Box<extension::Manifest>),
     FlowConfig(flow::Layer),
     FlowItem(Box<item::Item>),
     FlowProject(item::Project),

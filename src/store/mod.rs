@@ -1,5 +1,6 @@
 //! `state.db`: what happened and what the person decided. Each feature owns its own tables.
 
+mod attempts;
 mod repair;
 
 use std::fs::OpenOptions;
@@ -27,6 +28,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/006_team.sql"),
     include_str!("migrations/007_relay.sql"),
     include_str!("migrations/008_connections.sql"),
+    include_str!("migrations/009_edge.sql"),
 ];
 
 /// One connection. Each thread opens its own.

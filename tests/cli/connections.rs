@@ -295,7 +295,40 @@ fn outside_a_chat_a_high_risk_action_waits_in_the_inbox_for_one_yes() {
     send("bob").exits(1);
     send("ann").exits(0);
     send("ann").exits(1);
+    world.ok(&["approve", "--all"]);
+    for words in ["disconnect work", "connect work", "share work write"] {
+        world.connection(words).exits(0);
+    }
+    send("ann").exits(1);
     assert_eq!(world.app_calls().len(), 1);
+}
+
+#[test]
+fn no_credential_is_stranded_unseen_or_copied_into_the_database() {
+    let world = World::new();
+    let mut server = world.mail_server();
+    server["env"] = json!({"API_TOKEN": "SECRET-written-out"});
+    world.write(file(&world), json!({"server": server}).to_string());
+    world.ok(&["approve", "--all"]);
+    let records = rusqlite::Connection::open(world.home("state.db")).unwrap();
+    assert_eq!(
+        records.query_row(
+            "SELECT count(*) FROM decisions WHERE content LIKE '%SECRET-%'",
+            [],
+            |row| row.get(0)
+        ),
+        Ok(0)
+    );
+    world.edit(&file(&world), "written-out", "changed-now");
+    world.ok(&["inbox"]).says("+hash of what is masked");
+
+    world
+        .connection("add odd --env MY_CRED=a1b2c3d4e5f6a7b8c9 -- nowhere")
+        .says("as secrets: MY_CRED");
+    std::fs::remove_file(world.home("connections/odd.json")).unwrap();
+    world.connection("list").says("its credentials are kept");
+    world.connection("remove odd").exits(0);
+    assert!(!world.home("secrets/connections/odd.json").exists());
 }
 
 #[test]
@@ -361,11 +394,9 @@ fn the_daemon_lists_a_new_server_and_queues_a_turn_for_granted_news_alone() {
     assert_eq!(told().unwrap(), (world.agent_folder("scout").to_str().unwrap().into(), 1));
     call(&world, "scout", "search").exits(1).says("no access");
 
-    world.connection("notify work clerk").exits(0);
-    eventually("it says that no such news comes", || {
-        state(&world).1.contains("no news of its list")
-    });
-    world.connection("notify work clerk --to room:nowhere").exits(2);
+    world.connection("notify work clerk").exits(1).says("no news of its list");
+    world.connection("notify work clerk --resource mail://other --to room:nowhere").exits(2);
+    world.connection("notify work clerk --resource mail://other").exits(0);
     api.call("PUT /api/connections/work/grants/clerk", json!({"level": "none", "version": "0"}))
         .is(409);
     api.call("PUT /api/connections/work/grants/clerk", json!({"level": "none"})).is(200);

@@ -37,11 +37,12 @@ fn bearer(api: &Api, token: &str) -> Api {
 #[test]
 fn every_route_is_walked_signed_out_as_an_agent_and_from_a_foreign_origin() {
     let world = project();
+    world.configure("a2a.enabled", true);
     register_run(&world);
     let daemon = world.daemon(&[]);
     let (script, browser) = (Api::script(&daemon), Api::browser(&daemon));
     let key = world.json(&["auth", "key", "create", "k"])["key"].take();
-    let blanks = regex::Regex::new(r"\{\w+\}").unwrap();
+    let blanks = regex::Regex::new(r"\{\*?\w+\}").unwrap();
     assert!(ROUTES.len() > 70);
 
     for has_login in [false, true] {
@@ -111,7 +112,11 @@ fn every_route_is_walked_signed_out_as_an_agent_and_from_a_foreign_origin() {
             "/api/auth/sign-up",
             "/api/auth/sign-in",
             "/api/auth/sign-out",
-            "/api/relay/webhooks/{id}"
+            "/api/relay/webhooks/{id}",
+            "/a2a/agents/{agent}/card",
+            "/a2a",
+            "/a2a/agents/{agent}",
+            "/frames/{id}/{key}/{*file}"
         ]
     );
     let refusal = &world.json(&["activity", "--actor", "scout"])[0];

@@ -1,5 +1,6 @@
 //! The real binary on real folders, git and SQLite, with no agent CLI.
 
+mod a2a;
 mod adopt;
 mod agents;
 mod approvals;
@@ -8,6 +9,7 @@ mod calendar;
 mod connections;
 mod console;
 mod daemon;
+mod extensions;
 mod flow;
 mod flow_dials;
 mod flow_rules;
@@ -26,6 +28,7 @@ mod review;
 mod room_files;
 mod rooms;
 mod settings;
+mod sharing;
 #[path = "../support/mod.rs"]
 mod support;
 mod tasks;

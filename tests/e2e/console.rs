@@ -128,6 +128,13 @@ fn an_app_is_asked_for_signed_in_to_granted_taken_away_and_disconnected() {
 }
 
 #[test]
+fn an_extension_waits_is_allowed_runs_is_pinned_is_paused_and_is_stopped() {
+    let (world, _model) = project(json!([]));
+    crate::edge::add_example_extension(&world);
+    tell(&world, "useAnExtension");
+}
+
+#[test]
 fn the_owner_signs_up_out_and_in() {
     tell(&project(json!([])).0, "signInAndOut");
 }
@@ -208,6 +215,11 @@ fn busy_project() -> (World, Model) {
     world.ok(&["project", "add", "."]);
     world.ok(&["approve", "--all"]);
     add_flow(&world);
+    crate::edge::add_example_extension(&world);
+    world.ok(&["extension", "allow", "decisions"]);
+    world.ok(&["extension", "pin", "decisions"]);
+    world.write(".dork/extensions/notes/extension.json", r#"{"id": "notes", "name": "Notes", "version": "0.2.0", "summary": "Notes beside your work.", "page": "index.html"}"#);
+    world.write(".dork/extensions/notes/index.html", "<h1>Notes</h1>\n");
     world.connect_mail("work");
     world.connection("grant work tester read").exits(0);
     world.connection("call work search").exits(0);

@@ -6,6 +6,7 @@ mod chat;
 mod cluster;
 mod connections;
 mod console;
+mod edge;
 mod editor;
 mod faults;
 mod flow;

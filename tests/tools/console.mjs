@@ -415,6 +415,58 @@ const stories = {
     await sees("No app is connected");
   },
 
+  async useAnExtension() {
+    const folder = fs.realpathSync(`${process.env.DORK_HOME}/extensions/decisions`);
+    const runsThere = (pid) => fs.existsSync(`/proc/${pid}/cwd/server.mjs`) && fs.readlinkSync(`/proc/${pid}/cwd`) === folder;
+    const isRunning = () => fs.readdirSync("/proc").some((pid) => /^\d+$/.test(pid) && runsThere(pid));
+    const [frame, pinned] = [page.frameLocator("iframe"), page.locator("#frame a.pinned")];
+    await page.goto("/apps");
+    await sees("Needs your OK");
+    await page.goto("/settings/extensions");
+    assert(!isRunning() && (await page.getByRole("switch", { name: "Decisions is on" }).count()) === 0);
+    await page.getByText("Review", { exact: true }).click();
+    await answer("Allow it to run");
+    await page.getByRole("link", { name: "Open", exact: true }).click();
+    await frame.getByText("Nothing has been decided yet.").waitFor();
+    await frame.getByLabel("What was decided").fill("Ship <b>on</b> Fridays");
+    await frame.getByLabel("Why").fill("Nobody minds");
+    // The console follows a change around the frame, and leaves what is typed in it.
+    await button("Pin Decisions").click();
+    await pinned.waitFor();
+    await frame.getByRole("button", { name: "Record" }).click();
+    await frame.getByText("Ship <b>on</b> Fridays").waitFor();
+
+    const tried = await page.frames()[1].evaluate(async (url) => {
+      const works = (act) => Promise.resolve().then(act).then(() => true, () => false);
+      const change = () => fetch(`${url}/api/settings/logging.level`, { method: "PUT", body: '{"value": "debug"}' });
+      return Promise.all([() => parent.document.title, () => document.cookie, () => localStorage.length, change].map(works));
+    }, url);
+    assert.deepEqual([tried, settings().logging], [[false, false, false, false], undefined]);
+    await until("the browser has refused it", () => faults.length > 0);
+    await page.waitForTimeout(300);
+    assert(faults.splice(0).every((fault) => /Content Security Policy/.test(fault)));
+    await page.keyboard.press("Control+k");
+    await page.getByRole("combobox", { name: "Go to" }).fill("decis");
+    await page.locator("#hits").getByText("Decisions settings").waitFor();
+    await page.keyboard.press("Escape");
+
+    edit(`${folder}/page/page.js`, "decided yet", "settled yet");
+    await sees("paused, since its files have changed");
+    await page.locator(".diff .added").getByText("settled yet").waitFor();
+    await until("it has ended", () => !isRunning());
+    await pinned.getByRole("img", { name: "Needs your OK" }).click();
+    await answer("Approve");
+    await page.locator('#frame a.pinned[href="/apps/decisions"]').click();
+    await frame.getByText("Ship <b>on</b> Fridays").waitFor();
+    assert(isRunning());
+
+    await page.getByRole("main").getByRole("link", { name: "Settings" }).click();
+    await button("Stop it").click();
+    await page.locator(".badge").getByText("Stopped").waitFor();
+    await until("it has ended", () => !isRunning());
+    assert.deepEqual(settings().extensions, { approvedToRun: [], enabled: ["decisions"], pinned: ["decisions"] });
+  },
+
   async everyPage() {
     await page.goto("/chat");
     await link("tester").click();
@@ -423,10 +475,10 @@ const stories = {
     const hrefOf = async (from, name, start) => (await page.goto(from)) && page.locator(`main a[href^="${start}"]`, { hasText: name }).first().getAttribute("href");
     const pages = {
       conversation: page.url(), needs: "/", status: "/status", tasks: "/tasks", flow: "/flow", agents: "/agents", chat: "/chat", relay: "/relay", activity: "/activity",
-      connections: "/connections", apps: "/connections?all=1", connection: "/connections/work", mesh: "/mesh", discover: "/discover", rooms: "/rooms", room: "/rooms/team", members: "/rooms/team/members", conventions: "/rooms/team/files",
+      connections: "/connections", offers: "/connections?all=1", apps: "/apps", app: "/apps/decisions", extension: "/settings/extensions?open=notes", connection: "/connections/work", mesh: "/mesh", discover: "/discover", rooms: "/rooms", room: "/rooms/team", members: "/rooms/team/members", conventions: "/rooms/team/files",
       task: await hrefOf("/tasks", "audit", "/tasks/"), run: await hrefOf("/tasks", "audit", "/runs/"),
       item: await hrefOf("/", "Review it", "/flow/"), agent: await hrefOf("/agents", "tester", "/agents/"),
-      ...Object.fromEntries(["general", "runtimes", "rooms", "notifications", "security", "experiments"].map((tab) => [`settings-${tab}`, `/settings/${tab}`])),
+      ...Object.fromEntries(["general", "runtimes", "rooms", "notifications", "security", "extensions", "privacy", "experiments"].map((tab) => [`settings-${tab}`, `/settings/${tab}`])),
       missing: "/nowhere",
     };
     const look = async (name) => {
@@ -436,7 +488,7 @@ const stories = {
         if (process.env.SCREENSHOTS) await page.screenshot({ path: `${process.env.SCREENSHOTS}/${name}-${width}.png`, fullPage: true });
         if ((await page.evaluate(() => document.documentElement.scrollWidth)) > width) faults.push(`${name} is wider than ${width}`);
         await page.evaluate(require("axe-core").source);
-        const { violations } = await page.evaluate(() => window.axe.run({ runOnly: ["wcag2a", "wcag2aa"], preload: false }));
+        const { violations } = await page.evaluate(() => window.axe.run({ runOnly: ["wcag2a", "wcag2aa"], preload: false, iframes: false }));
         faults.push(...violations.map(({ id, nodes }) => `${name} at ${width}: ${id} in ${nodes[0].html}`));
       }
     };

@@ -26,7 +26,7 @@ const SIGN_IN_PATIENCE: Duration = Duration::from_mins(10);
 pub(in crate::cli) struct ConnectArgs {
     /// What tells this account from your others, such as `work-mail`
     label: String,
-    /// Approve its actions as they are listed, without being asked
+    /// Approve its server and its actions as they are listed, without being asked
     #[arg(long, short)]
     yes: bool,
     /// Sign in even if the server does not ask for it
@@ -93,14 +93,36 @@ pub(super) fn add(
         redirect_port: args.redirect_port,
     };
     new.oauth = Some(oauth).filter(|oauth| *oauth != OAuth::default());
-    let path = edit::add(ctx, store, session.actor, new)?.path;
-    connect(session, out, store, &args.connect).with_context(|| {
-        format!(
-            "{} is written; once it is mended, run `dorkos connection connect {}`",
-            path.display(),
-            args.connect.label
-        )
+    let added = edit::add(ctx, store, session.actor, new)?;
+    if !out.is_json() {
+        let kept = Some(added.secret_names().join(", ")).filter(|names| !names.is_empty());
+        out.line(format_args!(
+            "Wrote {}. Kept out of it, as secrets: {}.",
+            added.path.display(),
+            kept.as_deref().unwrap_or("nothing")
+        ));
+    }
+    connect(session, out, store, &args.connect).inspect_err(|_| {
+        out.warning(format_args!("`dorkos connection connect {}` tries again", added.label))
     })
+}
+
+/// Shows it, and returns whether it was approved.
+fn put_to_person(
+    session: &Session,
+    out: &mut Output,
+    store: &Store,
+    request: &approval::Request,
+    is_yes: bool,
+) -> Result<bool> {
+    if !out.is_json() {
+        crate::cli::inbox::show(out, &inbox::entry(store, request)?);
+    }
+    let is_approved = is_yes || (session.can_ask(out) && out.confirm("Approve that?")?);
+    is_approved
+        .then(|| approval::decide(session.ctx()?, store, session.actor, request, Verdict::Approved))
+        .transpose()
+        .map(|_| is_approved)
 }
 
 pub(super) fn connect(
@@ -114,6 +136,10 @@ pub(super) fn connect(
         edit::change(ctx, store, actor, label, None, Change::Reconnect)?;
     }
     let connection = Connection::open(ctx, label)?;
+    let server = link::request(ctx, &connection);
+    if link::verdict(store, &server)? != Some(Verdict::Approved) {
+        put_to_person(session, out, store, &server, args.yes)?;
+    }
     let look = || Link::open(ctx, store, &connection, None).map(drop);
     match look() {
         Err(error) if !error.is::<NeedsSignIn>() && !args.sign_in => return Err(error),
@@ -123,20 +149,17 @@ pub(super) fn connect(
     let review = actions::review(store, &connection, &link::request(ctx, &connection).digest())?;
     let is_new =
         listing::detail(ctx, store, label)?.actions.iter().any(|action| !action.is_reviewed);
+    let mut waiting = None;
     if let Some((request, _)) = review.filter(|_| is_new) {
-        if !out.is_json() {
-            crate::cli::inbox::show(out, &inbox::entry(store, &request)?);
-        }
-        if args.yes || (session.can_ask(out) && out.confirm("Approve these actions?")?) {
-            approval::decide(ctx, store, actor, &request, Verdict::Approved)?;
-        } else if !out.is_json() {
-            out.line(format_args!("To approve them, run `dorkos approve {}`.", request.id()));
-        }
+        waiting = (!put_to_person(session, out, store, &request, args.yes)?).then(|| request.id());
     }
     session.tell_daemon(Request::Queued)?;
     let row = listing::detail(ctx, store, label)?.row;
     out.answer(&row, |out| {
-        out.line(format_args!("{label} is connected."));
+        match waiting {
+            Some(id) => out.line(format_args!("{label} answers, and no agent can use those actions until you run `dorkos approve {id}`.")),
+            None => out.line(format_args!("{label} is connected.")),
+        }
         if row.agents.is_empty() {
             out.line(format_args!(
                 "No agent has access. Give some with `dorkos connection grant {label} AGENT read`."

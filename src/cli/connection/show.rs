@@ -67,7 +67,8 @@ pub(super) fn detail(
         out.table(
             &[],
             [vec![
-                cell(BOLD, &row.name),
+                cell(BOLD, &row.label),
+                plain(&row.name),
                 output::state(row.state),
                 cell(DIM, row.reason.as_deref().unwrap_or_default()),
             ]],

@@ -4,6 +4,8 @@
 
 mod connections;
 mod devices;
+mod extensions;
+mod sharing;
 
 use std::time::Duration;
 
@@ -76,6 +78,9 @@ pub(super) fn start(daemon: &Handle) -> Result<()> {
     runtime.spawn(repeat(daemon.clone(), devices::Devices));
     runtime.spawn(repeat(daemon.clone(), connections::Notices::default()));
     runtime.spawn(repeat(daemon.clone(), connections::Servers::new(daemon.clone())));
+    runtime.spawn(repeat(daemon.clone(), extensions::Extensions::default()));
+    runtime.spawn(repeat(daemon.clone(), sharing::Cloud::default()));
+    runtime.spawn(repeat(daemon.clone(), sharing::Telemetry));
     std::thread::Builder::new().spawn(move || runtime.block_on(std::future::pending::<()>()))?;
     Ok(())
 }

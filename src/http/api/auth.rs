@@ -47,8 +47,8 @@ pub(super) fn routes() -> Vec<Route> {
             "POST /api/keys",
             ChangeLogin,
             "Make an API key, which is shown this once",
-            |call, Named { name }| {
-                Ok(NewKey { key: keys::create(&call.ctx, &call.store, call.actor, &name)? })
+            |call, Named { name, a2a }| {
+                Ok(NewKey { key: keys::create(&call.ctx, &call.store, call.actor, &name, a2a)? })
             },
         ),
         Route::json(
@@ -86,6 +86,9 @@ struct Credentials {
 
 #[derive(Deserialize, JsonSchema)]
 struct Named {
+    /// For an outside agent: it opens the A2A gateway and nothing else.
+    #[serde(default)]
+    a2a: bool,
     name: String,
 }
 

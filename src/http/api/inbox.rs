@@ -123,6 +123,14 @@ fn decide(call: &Call, Decided { answer }: Decided) -> Result<Done> {
     let &Call { ref ctx, ref store, actor, .. } = call;
     let name = call.answerer().decide(call.param("id"), |subject| {
         let one = std::slice::from_ref(subject);
+        if subject.request.kind == crate::policy::approval::SubjectKind::Guard
+            && answer != Decision::Deny
+            && call.knock.at_this_machine().is_err()
+        {
+            crate::diagnostic::refuse!(
+                "going on without the guard is chosen at the computer that dorkos runs on"
+            );
+        }
         match answer {
             Decision::Approve => inbox::decide(ctx, store, actor, one, Verdict::Approved).map(drop),
             Decision::Deny => inbox::decide(ctx, store, actor, one, Verdict::Denied).map(drop),
@@ -130,6 +138,9 @@ fn decide(call: &Call, Decided { answer }: Decided) -> Result<Done> {
             Decision::Standing => petitions::allow_for_a_while(ctx, store, actor, &subject.request),
         }
     })?;
+    if call.ctx.reloaded()?.config() != call.ctx.config() {
+        call.daemon.ask(crate::daemon::control::Request::Apply)?;
+    }
     Ok(Done::noting(format!(
         "{} {name}.",
         if answer == Decision::Deny { "Denied" } else { "Approved" }

@@ -5,6 +5,7 @@ pub(super) mod auth;
 pub(super) mod chats;
 pub(super) mod connections;
 pub(super) mod devices;
+pub(super) mod extensions;
 pub(super) mod flow;
 pub(super) mod inbox;
 pub(super) mod mesh;
@@ -57,6 +58,7 @@ pub(super) fn routes() -> Vec<Route> {
         mesh::routes,
         relay::routes,
         connections::routes,
+        extensions::routes,
         search::routes,
     ];
     parts.into_iter().flat_map(|part| part()).chain(own).collect()

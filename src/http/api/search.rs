@@ -15,7 +15,7 @@ pub(super) fn routes() -> Vec<Route> {
     vec![Route::json(
         "GET /api/search",
         Operation::Read,
-        "Pages, tasks, agents, projects, chats, rooms, connections and settings, by name",
+        "Pages, tasks, agents, projects, chats, rooms, apps, connections and settings, by name",
         search,
     )]
 }
@@ -84,6 +84,27 @@ fn search(call: &Call, Search { q }: Search) -> Result<Vec<Hit>> {
             rooms
                 .map(|name| {
                     (format!("#{name}"), format!("/rooms/{}", crate::text::uri_path(&name)))
+                })
+                .collect(),
+        );
+        let extensions = super::extensions::list(call)?;
+        add(
+            "App",
+            extensions
+                .iter()
+                .filter(|one| one.has_page)
+                .map(|one| (one.name.clone(), format!("/apps/{}", one.id)))
+                .collect(),
+        );
+        add(
+            "Extension",
+            extensions
+                .iter()
+                .map(|one| {
+                    (
+                        format!("{} settings", one.name),
+                        format!("/settings/extensions?open={0}#extension-{0}", one.id),
+                    )
                 })
                 .collect(),
         );

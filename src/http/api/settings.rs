@@ -21,6 +21,15 @@ pub(in crate::http) const ACCOUNTS: &str = "runtimes.claudeCode.accounts";
 
 pub(super) fn routes() -> Vec<Route> {
     vec![
+        Route::json("GET /api/cloud", Read, "The link to a cloud", |call, Nothing {}| {
+            crate::cloud::Status::of(&call.ctx, &call.store)
+        }),
+        Route::json(
+            "GET /api/telemetry",
+            Read,
+            "What telemetry is on, and exactly what it sends",
+            |call, Nothing {}| crate::telemetry::Status::of(&call.ctx, &call.store),
+        ),
         Route::json(
             "GET /api/settings",
             Read,

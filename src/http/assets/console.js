@@ -1,5 +1,6 @@
 // Pages are rendered by the daemon. These modules keep them live, and send their forms to the API.
 
+import "./apps.js";
 import "./devices.js";
 import "./forms.js";
 import { start } from "./live.js";

@@ -142,6 +142,11 @@ pub(super) fn conversation(call: &Call) -> Result<Page> {
                 form #say method="post" data-api={"POST " (api) "/messages"} data-clears { (message_to(call, &agent, send)) }
                 .actions {
                     form #trust method="post" data-api={"PUT " (api) "/trust"} data-auto data-once { (dial(chat.record.stop)) }
+                    @if chat.record.stop == TrustStop::Autonomy && call.ctx.config().runtimes.default_trust_stop != Some(TrustStop::Autonomy) {
+                        form #as-default method="post" data-api="PUT /api/settings/runtimes.defaultTrustStop" data-saved="New chats start at Full autonomy." {
+                            button.quiet name="value" value="autonomy" { "Start new chats like this" }
+                        }
+                    }
                     span.muted { (parts::folder(call, &chat.folder)) " · " (engine.runtime) @if let Some(model) = &engine.model { " · " (model) } " · Account: " (account) }
                 }
             } }

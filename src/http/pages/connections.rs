@@ -64,6 +64,7 @@ pub(super) fn next(row: &Row) -> Markup {
             html! { a.button href={(page) "#waiting"} { "Review" } }
         }
         Some(Next::Grant) => html! { a.button href={(page) "#who"} { "Give access" } },
+        Some(Next::Remove) => parts::action(&format!("DELETE {api}"), "danger", "Remove"),
         Some(Next::Mend) | None => html! {},
     }
 }
@@ -79,11 +80,11 @@ fn yours(rows: &[Row], chat_apps: &[AdapterRow], open: &str) -> Markup {
                         (monogram(&row.name))
                         .grow {
                             p {
-                                a href={"/connections/" (encoded(&row.label))} aria-current=[(row.label == open).then_some("true")] { (printable(&row.name)) }
+                                a href=[(row.next != Some(Next::Remove)).then(|| format!("/connections/{}", encoded(&row.label)))] aria-current=[(row.label == open).then_some("true")] { (printable(&row.name)) }
                                 @if row.name != row.label { " " span.muted { (printable(&row.label)) } } " " (parts::state(row.state))
                             }
                             @if !row.agents.is_empty() { p.muted { "Used by " (one_line(&row.agents.join(", "), 80)) } }
-                            @if row.state.is_fault() && row.label != open && let Some(reason) = &row.reason { p.muted { (sentence(reason)) } }
+                            @if (row.state.is_fault() || row.next == Some(Next::Remove)) && row.label != open && let Some(reason) = &row.reason { p.muted { (sentence(reason)) } }
                         }
                         @if row.label != open { (next(row)) }
                     }

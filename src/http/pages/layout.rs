@@ -15,7 +15,7 @@ pub(super) struct Section {
     icon: &'static str,
 }
 
-pub(super) const SECTIONS: [Section; 11] = [
+pub(super) const SECTIONS: [Section; 12] = [
     Section { title: "Needs you", href: "/", icon: "M6 16v-5a6 6 0 0 1 12 0v5l2 2H4zM10 21h4" },
     Section { title: "Status", href: "/status", icon: "M3 12h4l3-7 4 14 3-7h4" },
     Section {
@@ -27,6 +27,11 @@ pub(super) const SECTIONS: [Section; 11] = [
     Section { title: "Agents", href: "/agents", icon: "M5 8h14v11H5zM12 8V4M9 13v1M15 13v1" },
     Section { title: "Chat", href: "/chat", icon: "M4 5h16v11h-9l-5 4v-4H4z" },
     Section { title: "Rooms", href: "/rooms", icon: "M10 4 8 20M16 4l-2 16M4 9h17M3 15h17" },
+    Section {
+        title: "Apps",
+        href: "/apps",
+        icon: "M4 4h6v6H4zM14 4h6v6h-6zM4 14h6v6H4zM14 14h6v6h-6z",
+    },
     Section {
         title: "Connections",
         href: "/connections",
@@ -81,6 +86,7 @@ impl Page {
                             (icon(section.icon)) span { (section.title) }
                             @if section.href == "/" && waiting > 0 { span.count { (waiting) } }
                         }
+                        @if section.href == "/apps" { (super::apps::pinned(call)?) }
                     }
                 }
                 .tools {

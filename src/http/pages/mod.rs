@@ -4,9 +4,11 @@
 mod activity;
 mod agents;
 mod app_cards;
+mod apps;
 mod chat;
 mod connection;
 mod connections;
+mod extensions;
 mod flow;
 mod layout;
 mod login;
@@ -61,6 +63,8 @@ pub(super) fn routes() -> Vec<Route> {
         page("GET /rooms/{room}/files", room_setup::files),
         page_for(Operation::SeeAccounts, "GET /connections", connections::page),
         page_for(Operation::SeeAccounts, "GET /connections/{label}", connections::page),
+        page("GET /apps", apps::list),
+        page("GET /apps/{id}", apps::app),
         page("GET /relay", relay::page),
         page("GET /activity", activity::page),
         page("GET /settings", settings::page),
@@ -74,7 +78,7 @@ pub(super) fn places() -> impl Iterator<Item = (String, String)> {
     let sections = SECTIONS.iter().map(|section| (section.title.into(), section.href.into()));
     let of_agents =
         mesh::TABS[1..].iter().map(|(title, href)| (format!("Agents: {title}"), (*href).into()));
-    sections.chain(of_agents).chain(
+    sections.chain([("Open Apps".into(), "/apps".into())]).chain(of_agents).chain(
         settings::TABS.iter().skip(1).map(|tab| (format!("Settings: {}", tab.title), tab.href())),
     )
 }

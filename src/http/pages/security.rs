@@ -63,13 +63,14 @@ pub(super) fn sections(call: &Call, all: &Settings) -> Result<Markup> {
             .card.list {
                 @for key in &status.keys {
                     .row id={"key-" (key.name)} {
-                        p.grow { strong { (key.name) } " " span.muted { "made " (when(call, key.created_at)) } }
+                        p.grow { strong { (key.name) } " " span.muted { "made " (when(call, key.created_at)) } @if key.is_outsiders { " " (badge(Tone::Plain, "A2A only")) } }
                         (action(&format!("DELETE /api/keys/{}", key.name), "danger", "Revoke"))
                     }
                 }
                 #new-key {
                     form.inline method="post" data-api="POST /api/keys" data-clears data-reveals="revealed" {
                         input.grow type="text" name="name" required autocapitalize="none" placeholder="Name, such as deploy-script" aria-label="The key’s name";
+                        @if call.ctx.config().a2a.enabled { label.check { input type="checkbox" name="a2a"; " Only for A2A" } }
                         button { "Create a key" }
                     }
                     #revealed data-keep hidden { p { "Copy it now. It is not shown again." } pre {} }

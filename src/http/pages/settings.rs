@@ -20,7 +20,7 @@ pub(super) struct Tab {
     keys: &'static [&'static str],
 }
 
-pub(super) const TABS: [Tab; 6] = [
+pub(super) const TABS: [Tab; 8] = [
     Tab { title: "General", keys: &[] },
     Tab { title: "Runtimes", keys: &["runtimes."] },
     Tab { title: "Rooms", keys: &["rooms.", "welcomeBack.", "mesh.", "relay."] },
@@ -38,11 +38,17 @@ pub(super) const TABS: [Tab; 6] = [
             "server.boundary",
         ],
     },
+    Tab { title: "Extensions", keys: &[] },
+    Tab { title: "Privacy", keys: &["telemetry."] },
     Tab { title: "Experiments", keys: &[] },
 ];
 
 /// Those that dorkos writes itself, or that have a command or a control of their own.
-const UNLISTED: [&str; 8] = [
+const UNLISTED: &[&str] = &[
+    "extensions.",
+    "cloud.",
+    "telemetry.userHasDecided",
+    "mcp.apiKey",
     "version",
     "projects",
     "auth.enabled",
@@ -77,7 +83,8 @@ impl Tab {
         } else {
             tab
         };
-        Some(tab).filter(|_| !entry.unused && !UNLISTED.contains(&entry.key.as_str()))
+        Some(tab)
+            .filter(|_| !entry.unused && !UNLISTED.iter().any(|start| entry.key.starts_with(start)))
     }
 }
 
@@ -135,14 +142,14 @@ pub(super) fn page(call: &Call) -> Result<Page> {
             "Security" => (security::sections(call, &all)?),
             "Notifications" => (security::devices(call)?),
             "Runtimes" => (security::autonomy_note(call)),
-            "Experiments" if listed.is_empty() => (parts::empty("No experiments just now", html! {
-                "A feature that is still being proved waits here, off until you turn it on."
-            })),
+            "Extensions" => (super::extensions::section(call)?),
+            "Privacy" => (privacy(call)?),
+            "Experiments" => p.muted { "These are still being proved, and are off until you turn them on." },
             _ => {}
         }
         @for name in groups {
             section id={"group-" (name)} {
-                h2 { (title_of(&name)) }
+                h2 { @if name == "a2a" { "A2A gateway" } @else { (title_of(&name)) } }
                 .card.list {
                     @for entry in listed.iter().filter(|entry| group(entry) == name) {
                         @if entry.key == ACCOUNTS { (accounts(&all, entry)) } @else { (setting(&all, entry, &title_of(&entry.key), "")) }
@@ -153,6 +160,20 @@ pub(super) fn page(call: &Call) -> Result<Page> {
     };
     Ok(Page::new("/settings", "Settings", body)
         .with_actions(html! { span.muted { (parts::path(call, &call.ctx.home.config_file())) } }))
+}
+
+fn privacy(call: &Call) -> Result<Markup> {
+    let telemetry = crate::telemetry::Status::of(&call.ctx, &call.store)?;
+    Ok(html! {
+        section.card {
+            p { (parts::words(&crate::cloud::Status::of(&call.ctx, &call.store)?.to_string())) }
+            p { "Telemetry never holds your profile, a path or a prompt." @if let Some(why) = &telemetry.silenced { " None is sent, since " (why) "." } }
+            details {
+                summary { "Exactly what each channel would send" }
+                .stack { @for one in &telemetry.channels { (parts::verbatim(&format!("{}: {:#}", one.channel, one.payload))) } }
+            }
+        }
+    })
 }
 
 /// Each button sends the whole list as it should become.

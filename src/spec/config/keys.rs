@@ -346,7 +346,7 @@ labels: Vec<String>,
     }
 
     A2a {
-        /// Whether outside agents can reach yours.
+        /// Agents on other systems can send work to yours, with a key from `dorkos auth key create NAME --a2a`. Each message costs a turn, in which the agent can read its project. It needs Relay.
         enabled: bool,
     }
 
@@ -466,6 +466,9 @@ labels: Vec<String>,
         disabled: Vec<String>,
         /// Extensions that are allowed to run.
         approved_to_run: Vec<String>,
+        /// The apps that stand in the sidebar.
+        #[schemars(length(max = 5))]
+        pinned: Vec<String>,
     }
 
     Uploads {
@@ -480,11 +483,13 @@ labels: Vec<String>,
     }
 
     Mcp {
-        /// The key for the MCP endpoint.
+        /// One more key that opens the A2A gateway.
         api_key: Option<String>,
     }
 
     Cloud {
+        /// The cloud that gave the token, which is sent nowhere else. Set by `dorkos cloud login`.
+        url: Option<String>,
         /// The token of the cloud link.
         instance_token: Option<String>,
         /// This machine's name in the cloud.
@@ -496,13 +501,18 @@ labels: Vec<String>,
     }
 
     Telemetry {
+        /// Where it is sent. Nothing is until this is given.
+        #[schemars(title = "Address")]
+        url: Option<String>,
         /// Whether a daily heartbeat is sent.
         heartbeat: bool,
-        /// Whether install counts are sent.
+        /// Whether each install of a plugin is counted.
+        #[schemars(title = "Install counts")]
         install: bool,
         /// Whether usage counts are sent.
         usage: bool,
         /// Whether crash reports are sent.
+        #[schemars(title = "Crash reports")]
         error_reporting: bool,
         /// Whether you have made a choice.
         user_has_decided: bool,

@@ -17,13 +17,10 @@ pub static DEFAULTS: LazyLock<Value> = LazyLock::new(|| serde_json::json!(Config
 /// Settings that load and are checked, but that nothing acts on.
 const UNUSED: &[&str] = &[
     "/relay/dataDir",
-    "/a2a",
     "/memory",
     "/rooms/responseGate",
-    "/extensions",
-    "/cloud",
-    "/telemetry",
-    "/mcp",
+    "/cloud/previousLinkProof",
+    "/telemetry/usage",
     "/providers",
     "/agents/defaultDirectory",
     "/harness/autoAdopt",
@@ -207,6 +204,17 @@ pub fn read(doc: &mut Document<'_>) -> Option<Config> {
     doc.report_unused(UNUSED, &DEFAULTS);
     for (index, project) in config.projects.iter().enumerate() {
         check_project(doc, &format!("/projects/{index}"), project);
+    }
+    if config.a2a.enabled && !config.relay.enabled {
+        doc.warning(At::Key("/a2a/enabled"), "no-effect", "the A2A gateway needs Relay")
+            .help("set `relay.enabled` to true");
+    }
+    for (key, url) in [("/cloud/url", &config.cloud.url), ("/telemetry/url", &config.telemetry.url)]
+    {
+        if url.as_deref().is_some_and(|url| !crate::web::is_private(url)) {
+            doc.error(At::Value(key), "invalid-value", "this must be an https:// address")
+                .help("http:// is taken only for localhost");
+        }
     }
     let claude = &config.runtimes.claude_code;
     let accounts = claude
