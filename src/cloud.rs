@@ -114,8 +114,9 @@ impl Code {
     }
 }
 
-fn unlink(file: &mut JsonFile) {
+fn unlink(file: &mut JsonFile) -> Result<()> {
     [TOKEN, ACCOUNT, URL].into_iter().for_each(|key| file.remove(key));
+    Ok(())
 }
 
 /// A link that the account has revoked is cleared. Any other failure is noted, and leaves it.
@@ -138,9 +139,7 @@ pub fn check_in(ctx: &Context, store: &Store) -> Result<()> {
             None
         }
         Ok((401, _)) => {
-            if_still_ours("unlinked, since the account has revoked this machine", &|file| {
-                Ok(unlink(file))
-            })?;
+            if_still_ours("unlinked, since the account has revoked this machine", &unlink)?;
             Some("the account has revoked this machine".into())
         }
         Ok((status, _)) => Some(format!("the cloud answered HTTP {status}")),
@@ -155,7 +154,7 @@ pub fn logout(ctx: &Context, store: &Store, actor: Actor) -> Result<Option<Strin
     let Some(token) = &ctx.config().cloud.instance_token else {
         refuse!("this machine is not linked")
     };
-    policy::config::change(ctx, actor, ["cloud", "unlinked"], |file| Ok(unlink(file)))?;
+    policy::config::change(ctx, actor, ["cloud", "unlinked"], unlink)?;
     store.forget_attempt(ATTEMPT)?;
     Ok(match post(ctx, "/api/instances/revoke", Some(token), &json!({})) {
         Ok((200..300 | 401, _)) => None,

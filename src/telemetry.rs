@@ -208,17 +208,10 @@ pub fn choose(ctx: &Context, actor: Actor, channels: &[Channel], is_on: bool) ->
             &format!("switched {}: {}", if is_on { "on" } else { "off" }, names.join(", ")),
         ],
         |file| {
+            policy::config::begin_telemetry_choice(file)?;
             channels
                 .iter()
-                .try_for_each(|channel| file.set(&["telemetry", channel.key()], &is_on.into()))?;
-            // One that another version wrote as its default was never chosen.
-            for unchosen in Channel::ALL
-                .iter()
-                .filter(|channel| !channels.contains(channel) && !channel.is_chosen(ctx))
-            {
-                file.remove(&["telemetry", unchosen.key()]);
-            }
-            file.set(policy::config::TELEMETRY_DECIDED, &true.into())
+                .try_for_each(|channel| file.set(&["telemetry", channel.key()], &is_on.into()))
         },
     )?;
     let mut dropped =

@@ -19,7 +19,7 @@ use crate::text::Digest;
 
 const ACKNOWLEDGED_AT: &[&str] = &["ui", "autonomyAcknowledgedAt"];
 const PRESET: &[&str] = &["permissions", "preset"];
-pub const TELEMETRY_DECIDED: &[&str] = &["telemetry", "userHasDecided"];
+const TELEMETRY_DECIDED: &[&str] = &["telemetry", "userHasDecided"];
 const LOGIN: &[&str] = &["auth", "enabled"];
 const STANDING: &[&str] = &["approvals", "standingGrants"];
 const NEED_LOGIN: [&[&str]; 3] = [&["server", "lanAccess"], &["tunnel", "enabled"], STANDING];
@@ -116,6 +116,16 @@ fn is_on(file: &JsonFile, key: &[&str]) -> bool {
     file.get(key) == Some(true.into())
 }
 
+/// Notes that the person is choosing. What another version wrote there as its defaults was never chosen, and goes.
+pub fn begin_telemetry_choice(file: &mut JsonFile) -> Result<()> {
+    if !is_on(file, TELEMETRY_DECIDED) {
+        ["heartbeat", "install", "errorReporting"]
+            .iter()
+            .for_each(|channel| file.remove(&["telemetry", channel]));
+    }
+    file.set(TELEMETRY_DECIDED, &true.into())
+}
+
 /// Refuses to switch on what needs a login where there is none, and notes when standing permissions end.
 fn follow_login(
     ctx: &Context,
@@ -160,15 +170,15 @@ pub fn set(
         let is_acknowledged =
             |file: &JsonFile| file.get(ACKNOWLEDGED_AT).is_some_and(|at| !at.is_null());
         let (before, was_acknowledged) = (unasked_stops(&unchanged), is_acknowledged(&unchanged));
-        match value {
-            Some(value) => file.set(&key.parts, value)?,
-            None => file.remove(&key.parts),
-        }
         if key.parts[0] == "telemetry"
             && value.is_some_and(Value::is_boolean)
             && key.parts != TELEMETRY_DECIDED
         {
-            file.set(TELEMETRY_DECIDED, &true.into())?;
+            begin_telemetry_choice(file)?;
+        }
+        match value {
+            Some(value) => file.set(&key.parts, value)?,
+            None => file.remove(&key.parts),
         }
         if !is_acknowledged(file) {
             if let Some((_, stop)) =

@@ -445,7 +445,7 @@ const stories = {
     await until("the browser has refused it", () => faults.length > 0);
     await page.waitForTimeout(300);
     assert(faults.splice(0).every((fault) => /Content Security Policy/.test(fault)));
-    await page.keyboard.press("Control+k");
+    await button("Search").click();
     await page.getByRole("combobox", { name: "Go to" }).fill("decis");
     await page.locator("#hits").getByText("Decisions settings").waitFor();
     await page.keyboard.press("Escape");

@@ -84,9 +84,9 @@ fn dispatch(call: &Call, caller: Caller, request: &Value) -> Result<Response, Fa
             at_once(json!({"task": send(call, &caller, params)?.to_json(with_history)}))
         }
         "SendMessage" => Ok(follow(send(call, &caller, params)?)?.until_done()),
-        "SendStreamingMessage" => Ok(follow(send(call, &caller, params)?)?.as_it_goes()),
+        "SendStreamingMessage" => Ok(follow(send(call, &caller, params)?)?.into_events()),
         "SubscribeToTask" if task()?.has_ended() => fault(UNSUPPORTED, "that task has ended"),
-        "SubscribeToTask" => Ok(follow(task()?)?.as_it_goes()),
+        "SubscribeToTask" => Ok(follow(task()?)?.into_events()),
         "GetTask" => at_once(task()?.to_json(with_history)),
         "CancelTask" => match task()?.cancel(&call.store, &call.daemon.chats)? {
             task if task.has_ended() && !task.is_cancelled() => {

@@ -94,7 +94,7 @@ impl Follower {
         json!({"task": self.task.to_json(self.with_history)})
     }
 
-    pub(super) fn as_it_goes(self) -> Response {
+    pub(super) fn into_events(self) -> Response {
         let first = rpc::result(&self.request, &self.whole()).to_string();
         let lines = stream::iter([first]).chain(self.looks(|_, updates| updates));
         Sse::new(lines.map(|line| Ok::<_, Infallible>(Event::default().data(line))))

@@ -501,7 +501,7 @@ labels: Vec<String>,
     }
 
     Telemetry {
-        /// Where it is sent. Nothing is until this is given.
+        /// Where telemetry is sent. Without an address, none is.
         #[schemars(title = "Address")]
         url: Option<String>,
         /// Whether a daily heartbeat is sent.
