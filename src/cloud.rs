@@ -68,6 +68,7 @@ impl Code {
             &json!({"client_id": CLIENT, "scope": instance(ctx).to_string()}),
         )?;
         Self::deserialize(answer)
+            .ok()
             .with_context(|| format!("{} gave no code (HTTP {status})", url(ctx)))
     }
 

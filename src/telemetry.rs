@@ -55,7 +55,7 @@ fn why_silent(ctx: &Context) -> Option<String> {
     let forbidden = ["DO_NOT_TRACK", "DORKOS_TELEMETRY_DISABLED"]
         .into_iter()
         .find(is_set)
-        .map(|name| format!("{name} is set"));
+        .map(|name| format!("{name} is set here; in the home folder's .env it holds for every command and the daemon"));
     forbidden.or(ctx
         .config()
         .telemetry

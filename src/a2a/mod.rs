@@ -49,6 +49,8 @@ impl Caller {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Request {
+    /// The errand's own number would tell a caller how much others send.
+    id: String,
     caller: Caller,
     context: String,
     message_id: String,
@@ -82,7 +84,14 @@ pub fn send(
     }
     let (place, request) = (
         format!("{} {context}", caller.key.short()),
-        Request { caller: caller.clone(), context, message_id, text, is_cancelled: false },
+        Request {
+            id: ulid::Ulid::generate().to_string(),
+            caller: caller.clone(),
+            context,
+            message_id,
+            text,
+            is_cancelled: false,
+        },
     );
     let errand = Errand::new(ctx, &agent.path, Cause::A2a, place, serde_json::to_string(&request)?);
     let id = store.atomically(|| {
@@ -121,20 +130,25 @@ pub fn brief(ctx: &Context, store: &Store, errand: &Errand) -> Result<Brief> {
 impl Task {
     /// Another key's is not found.
     pub fn find(store: &Store, caller: &Caller, id: &str) -> Result<Option<Self>> {
-        let errand = id
-            .parse()
-            .map_or(Ok(None), |id| errands::get(store, id))?
-            .filter(|errand| errand.cause == Cause::A2a);
-        let task = errand
-            .map(|errand| {
-                serde_json::from_str(&errand.input).map(|request| Self { errand, request })
-            })
-            .transpose()?;
+        let sql = "SELECT id FROM errands WHERE iif(cause = 'a2a', input ->> 'id' = ?, false)";
+        let task =
+            store.row(sql, [id], |row| row.get(0))?.map_or(Ok(None), |id| Self::load(store, id))?;
         Ok(task.filter(|task| task.request.caller.key == caller.key))
     }
 
+    fn load(store: &Store, errand: i64) -> Result<Option<Self>> {
+        let task =
+            |errand: Errand| Ok(Self { request: serde_json::from_str(&errand.input)?, errand });
+        errands::get(store, errand)?.map(task).transpose()
+    }
+
+    /// As it stands now.
+    pub fn again(&self, store: &Store) -> Result<Option<Self>> {
+        Self::load(store, self.errand.id)
+    }
+
     pub fn id(&self) -> String {
-        self.errand.id.to_string()
+        self.request.id.clone()
     }
 
     pub fn context(&self) -> &str {
@@ -203,7 +217,7 @@ impl Task {
         store.change(sql, [self.errand.id])?;
         let since = Instant::now();
         loop {
-            self = Self::find(store, &self.request.caller, &self.id())?.unwrap_or(self);
+            self = self.again(store)?.unwrap_or(self);
             if self.has_ended() || since.elapsed() > Duration::from_secs(20) {
                 return Ok(self);
             }

@@ -10,7 +10,7 @@ use super::output::{DIM, Output, PLAIN, cell};
 use super::{Exit, Session, validate};
 use crate::diagnostic::refuse;
 use crate::policy::config as operations;
-use crate::policy::trust::FULL_AUTONOMY;
+use crate::policy::trust;
 use crate::reconcile;
 use crate::settings::edit::{self, Key};
 use crate::settings::{Origin, Settings};
@@ -49,7 +49,7 @@ pub(super) enum Command {
 pub(super) fn run(session: &Session, out: &mut Output, command: Option<Command>) -> Result<Exit> {
     let path = session.home.config_file();
     match command {
-        None => show_all(settings(session, out)?, out),
+        None => show_all(settings(session, out)?, &trust::dormant(session.ctx()?), out),
         Some(Command::List) => {
             let all = settings(session, out)?.masked();
             out.json(&all);
@@ -95,15 +95,16 @@ pub(super) fn run(session: &Session, out: &mut Output, command: Option<Command>)
             return check(session, out);
         }
         Some(Command::AcknowledgeAutonomy { yes }) => {
+            let meaning = trust::to_confirm(session.ctx()?);
             if !yes
                 && std::io::stdin().is_terminal()
-                && !out.confirm(&format!("{FULL_AUTONOMY}\nDo you accept that?"))?
+                && !out.confirm(&format!("{meaning}\nDo you accept that?"))?
             {
                 refuse!("nothing was recorded");
             }
             operations::acknowledge_autonomy(session.ctx()?, session.actor)?;
             out.answer(&json!({ "acknowledged": true }), |out| {
-                out.line(format_args!("Recorded: {FULL_AUTONOMY}\nTo take it back, run `dorkos config reset ui.autonomyAcknowledgedAt`."));
+                out.line(format_args!("Recorded: {meaning}\nTo take it back, run `dorkos config reset ui.autonomyAcknowledgedAt`."));
             });
         }
     }
@@ -117,13 +118,18 @@ fn settings<'a>(session: &'a Session, out: &mut Output) -> Result<&'a Settings> 
     Ok(settings)
 }
 
-fn show_all(settings: &Settings, out: &mut Output) {
+fn show_all(settings: &Settings, dormant: &[(&str, &str)], out: &mut Output) {
     let entries = settings.entries();
     out.answer(&entries, |out| {
         let (idle, shown): (Vec<_>, Vec<_>) = entries.iter().partition(|entry| entry.unused && entry.origin == Origin::Default);
         let rows = shown.iter().map(|entry| {
             let style = if entry.origin == Origin::Default { DIM } else { PLAIN };
-            let origin = format!("{}{}", entry.origin, if entry.unused { " (no effect in this version)" } else { "" });
+            let note = match dormant.iter().any(|(key, _)| *key == entry.key) {
+                true => " (counts after `dorkos config acknowledge-autonomy`)",
+                false if entry.unused => " (no effect in this version)",
+                false => "",
+            };
+            let origin = format!("{}{note}", entry.origin);
             vec![cell(style, &entry.key), cell(style, crate::text::one_line(&entry.value.to_string(), 60)), cell(style, origin)]
         });
         out.table(&["KEY", "VALUE", "FROM"], rows);
@@ -149,7 +155,7 @@ fn set(session: &Session, out: &mut Output, dotted: &str, typed: Option<&str>) -
     out.answer(&json!({ "key": dotted, "changed": changed }), |out| {
         out.line(format_args!("{} {dotted}.", if typed.is_some() { "Set" } else { "Reset" }))
     });
-    let is_acknowledged = crate::policy::trust::is_acknowledged;
+    let is_acknowledged = trust::is_acknowledged;
     if is_acknowledged(ctx) && !is_acknowledged(&ctx.reloaded()?) {
         out.warning("defaults and grants at which nobody is asked no longer hold");
     }

@@ -33,13 +33,17 @@ pub(super) fn plain(text: impl Display) -> Cell {
 }
 
 pub(super) fn state(state: State) -> Cell {
+    in_colour_of(state, state)
+}
+
+pub(super) fn in_colour_of(state: State, text: impl std::fmt::Display) -> Cell {
     let style = match state {
         State::Active => GOOD,
         State::Disabled => DIM,
         State::PendingApproval | State::Paused | State::Unreachable => WAITING,
         State::Invalid | State::Conflict | State::Failed => BAD,
     };
-    cell(style, state)
+    cell(style, text)
 }
 
 fn mark(action: Action) -> (Style, char) {

@@ -64,7 +64,7 @@ pub(super) fn cloud(session: &Session, out: &mut Output, command: &CloudCommand)
     cloud::check_in(&ctx.reloaded()?, store)?;
     let status = cloud::Status::of(&ctx.reloaded()?, store)?;
     out.answer(&status, |out| out.line(&status));
-    Ok(Exit::Fine)
+    Ok(Exit::findings_if(status.fault.is_some()))
 }
 
 pub(super) fn telemetry(

@@ -37,10 +37,20 @@ fn change(
 }
 
 /// Follows an answer that is on record. A yes also switches it on.
-pub fn follow_verdict(ctx: &Context, actor: Actor, id: &str, verdict: Verdict) -> Result<()> {
+pub fn follow_verdict(
+    ctx: &Context,
+    store: &Store,
+    actor: Actor,
+    id: &str,
+    verdict: Verdict,
+) -> Result<()> {
     let is_allowed = verdict == Verdict::Approved;
+    // The list is by id, and an answer is about one folder.
+    let all = super::all(ctx, store, &crate::project::scopes(ctx, None))?;
+    let stays_listed =
+        all.iter().any(|one| one.id == id && one.request.is_some() && one.is_allowed());
     change(ctx, actor, id, if is_allowed { "allowed to run" } else { "stopped" }, |file| {
-        put(file, "approvedToRun", id, is_allowed)?;
+        put(file, "approvedToRun", id, is_allowed || stays_listed)?;
         if is_allowed {
             put(file, "enabled", id, true).and_then(|()| put(file, "disabled", id, false))
         } else {
@@ -67,7 +77,7 @@ impl Extension {
                 refuse!("{} cannot run: {}", self.id, self.reason.as_deref().unwrap_or_default())
             }
         }
-        follow_verdict(ctx, actor, &self.id, verdict)
+        follow_verdict(ctx, store, actor, &self.id, verdict)
     }
 
     /// Only a departure from its default is written down.
@@ -106,6 +116,7 @@ impl Extension {
     /// Has the daemon start one that is not working now, and not after its pause.
     pub fn retry(&self, store: &Store, actor: Actor) -> Result<()> {
         actor.require(Operation::ChangeExtensions)?;
-        self.require_on().and_then(|_| store.forget_attempt(&supervisor::attempt(&self.id)))
+        let folder = self.require_on()?.path.as_ref();
+        folder.map_or(Ok(()), |folder| store.forget_attempt(&supervisor::attempt(folder)))
     }
 }

@@ -23,13 +23,23 @@ const SETTLED_SECONDS: i64 = 3;
 /// By folder, with a fingerprint of every file's size and change time, which no program can set.
 static KNOWN: Mutex<BTreeMap<PathBuf, (u64, String)>> = Mutex::new(BTreeMap::new());
 
+/// What git and Finder keep, and what vim and Emacs leave beside a file that is merely open.
+fn is_passed_over(name: &str) -> bool {
+    let is_swap =
+        name.starts_with('.') && [".swp", ".swo", ".swx"].iter().any(|end| name.ends_with(end));
+    is_swap || name.starts_with(".#") || name == ".git" || name == ".DS_Store"
+}
+
 /// Stored approvals are digests of this text, so its form must never change.
 pub(super) fn of(ctx: &Context, folder: &Path) -> Result<String> {
     let walk = walkdir::WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
     let (mut found, mut bytes) = (Vec::new(), 0);
-    for entry in
-        walk.filter_entry(|entry| entry.file_name() != ".git" && entry.file_name() != ".DS_Store")
-    {
+    for entry in walk.filter_entry(|entry| !is_passed_over(&entry.file_name().to_string_lossy())) {
+        // Emacs's lock is a link to nothing, which fails before it can be filtered.
+        let name = entry.as_ref().err().and_then(|error| error.path()?.file_name());
+        if name.is_some_and(|name| is_passed_over(&name.to_string_lossy())) {
+            continue;
+        }
         let entry = entry?;
         let metadata = entry.path().metadata()?;
         if metadata.is_file() {
@@ -92,6 +102,24 @@ pub(super) fn of(ctx: &Context, folder: &Path) -> Result<String> {
         known().insert(folder.into(), (fingerprint, content.clone()));
     }
     Ok(content)
+}
+
+/// The first thing that differs, in words.
+pub(super) fn change(allowed: &str, now: &str) -> String {
+    let files = |content| -> BTreeMap<_, _> {
+        str::lines(content)
+            .filter_map(|line| line.strip_prefix("file ")?.rsplit_once(": "))
+            .collect()
+    };
+    let (allowed, now) = (files(allowed), files(now));
+    match now.keys().chain(allowed.keys()).find(|name| now.get(*name) != allowed.get(*name)) {
+        None => "it was installed anew".into(),
+        Some(name) if !now.contains_key(name) => format!("{name} is gone"),
+        Some(name) if allowed.contains_key(name) => format!("{name} has changed"),
+        Some(name) => {
+            format!("{name} is new (its program may write only to $DORKOS_EXTENSION_DATA)")
+        }
+    }
 }
 
 /// A file as it was allowed, or `None` if it is not.

@@ -4,6 +4,7 @@
 pub mod choices;
 mod contents;
 pub mod page;
+mod rivals;
 pub mod skills;
 mod supervisor;
 pub mod tools;
@@ -14,9 +15,10 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+pub use self::rivals::{find, find_from};
 pub use self::supervisor::Supervisor;
 use crate::context::Context;
-use crate::diagnostic::{Missing, refuse};
+use crate::diagnostic::refuse;
 use crate::policy::approval::{self, Request, SubjectKind, Verdict};
 use crate::report::{Kind, Resource, State};
 use crate::source::layout::{self, Found};
@@ -73,6 +75,8 @@ impl Standing {
 #[serde(rename_all = "camelCase")]
 pub struct Extension {
     pub id: String,
+    /// What commands and addresses call it: its id, with `@PLACE` if another place has that id too.
+    pub key: String,
     pub name: String,
     pub summary: String,
     pub version: String,
@@ -102,6 +106,7 @@ impl Extension {
             && (chosen.enabled.contains(id) || (path.is_none() && manifest.default_enabled));
         Self {
             id: id.clone(),
+            key: id.clone(),
             name: crate::text::one_line(&manifest.name, 60),
             summary: manifest.summary(),
             version: manifest.version.clone(),
@@ -172,27 +177,38 @@ impl Extension {
             summary,
             content,
         });
-        let (verdict, id) =
-            (approval::verdict(store, false, folder, &request.digest())?, self.id.clone());
-        let allow = format!("`dorkos extension allow {id}`");
-        Ok(match (verdict, ctx.config().extensions.approved_to_run.contains(&id)) {
+        let is_listed = ctx.config().extensions.approved_to_run.contains(&self.id);
+        Ok(match (approval::verdict(store, false, folder, &request.digest())?, is_listed) {
             (Some(Verdict::Approved), true) => {
-                match store.last_attempt(&supervisor::attempt(&id))?.and_then(|last| last.fault) {
+                match store.last_attempt(&supervisor::attempt(folder))?.and_then(|last| last.fault)
+                {
                     Some(fault) if self.is_switched_on => self.being(Standing::NotWorking, fault),
                     _ => self,
                 }
             }
-            (Some(_), _) => self
-                .being(Standing::Stopped, format!("it is not allowed to run; {allow} allows it")),
-            (None, true) if approval::last_approved(store, folder)?.is_some() => self.being(
-                Standing::Changed,
-                format!("it is paused, since its files have changed; {allow} shows how"),
-            ),
-            (None, _) => self.being(
-                Standing::NeedsOk,
-                format!("nothing of it runs until you allow it, with {allow}"),
-            ),
+            (Some(_), _) => self.being(Standing::Stopped, "it is not allowed to run"),
+            (None, _) => match approval::last_approved(store, folder)?.filter(|_| is_listed) {
+                Some(allowed) => {
+                    let change = contents::change(&allowed, &request.content);
+                    self.being(Standing::Changed, format!("it is paused, since {change}"))
+                }
+                None => self.being(Standing::NeedsOk, "nothing of it runs until you allow it"),
+            },
         })
+    }
+
+    /// With the command that ends its waiting.
+    fn advised(mut self) -> Self {
+        if let Some(reason) = &mut self.reason
+            && (self.standing.waits() || self.standing == Standing::Stopped)
+        {
+            *reason += &format!("; see `dorkos extension allow {}`", self.key);
+        }
+        self
+    }
+
+    fn is_allowed(&self) -> bool {
+        self.standing.is_on() || self.standing == Standing::Off
     }
 
     pub fn require_on(&self) -> Result<&Self> {
@@ -206,15 +222,10 @@ impl Extension {
         Ok(self)
     }
 
-    /// Whether the agent of this folder gets its tools and skills.
-    fn serves(&self, agent: &Path) -> bool {
-        self.standing.is_on() && self.project.as_ref().is_none_or(|project| project == agent)
-    }
-
     pub fn resource(&self) -> Option<Resource> {
         Some(Resource::new(
             Kind::Extension,
-            &self.id,
+            &self.key,
             self.path.as_ref()?.join("extension.json"),
             self.standing.state(),
             self.reason.clone(),
@@ -274,38 +285,9 @@ pub fn all<'a>(
     for scope in scopes {
         all.extend(in_scope(ctx, store, scope)?);
     }
-    // Of several with one id, no newcomer pushes out the one that is built in or allowed.
-    all.sort_by_key(|one| {
-        (
-            one.path.is_some(),
-            !one.standing.is_on(),
-            one.standing != Standing::Off,
-            one.project.is_some(),
-            one.path.clone(),
-        )
-    });
-    for index in 0..all.len() {
-        if let Some(first) = all[..index].iter().find(|first| first.id == all[index].id) {
-            let place = first
-                .path
-                .as_ref()
-                .map_or("a built-in one".into(), |path| path.display().to_string());
-            let unused = Extension {
-                request: None,
-                has_page: false,
-                is_pinned: false,
-                ..all[index].clone()
-            };
-            all[index] = unused.being(Standing::Unfit, format!("its id is taken by {place}"));
-        }
-    }
+    rivals::settle(&mut all);
+    let mut all: Vec<_> = all.into_iter().map(Extension::advised).collect();
     let needs_person = |one: &Extension| one.standing.waits() || one.standing.state().is_fault();
     all.sort_by_cached_key(|one| (!needs_person(one), one.name.to_lowercase()));
     Ok(all)
-}
-
-pub fn find<'a>(all: &'a [Extension], id: &str) -> Result<&'a Extension> {
-    let found =
-        all.iter().filter(|one| one.id == id).min_by_key(|one| one.standing == Standing::Unfit);
-    Ok(found.ok_or_else(|| Missing(format!("extension `{id}`; see `dorkos extension list`")))?)
 }

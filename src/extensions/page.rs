@@ -13,7 +13,7 @@ impl Extension {
     /// `None` unless it is on. It changes with the files.
     pub fn page_key(&self) -> Option<String> {
         let request = self.request.as_ref().filter(|_| self.standing.is_on() && self.has_page)?;
-        Some(Digest::of(format!("{} {} {}", SALT.as_ref()?, self.id, request.digest().0)).0)
+        Some(Digest::of(format!("{} {} {}", SALT.as_ref()?, self.key, request.digest().0)).0)
     }
 
     pub fn page_name(&self) -> Option<&str> {
@@ -24,7 +24,8 @@ impl Extension {
     pub fn page_file(&self, key: &str, name: &str) -> Option<Vec<u8>> {
         // Compared as digests, so that the time that this takes says nothing of the key.
         self.page_key().filter(|own| {
-            Digest::of(own) == Digest::of(key) && !name.split('/').any(|part| part.starts_with('.'))
+            Digest::of(own) == Digest::of(key)
+                && !name.split('/').any(|part| part.starts_with('.') || part == "extension.json")
         })?;
         contents::read(
             self.request.as_ref()?,

@@ -41,7 +41,7 @@ pub(super) fn of(extension: &Extension) -> Result<Vec<Skill<'_>>> {
 }
 
 pub fn for_agent<'a>(all: &'a [Extension], agent: &Path) -> Vec<Skill<'a>> {
-    all.iter().filter(|one| one.serves(agent)).flat_map(|one| of(one).unwrap_or_default()).collect()
+    super::rivals::serving(all, agent).flat_map(|one| of(one).unwrap_or_default()).collect()
 }
 
 impl Skill<'_> {

@@ -1,6 +1,7 @@
 //! Runs the programs of the extensions that are on, starts one again when it ends, and ends those that no longer are.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
@@ -19,11 +20,11 @@ use crate::text::Digest;
 const LONGEST_PAUSE: SignedDuration = SignedDuration::from_mins(5);
 /// A program that has lasted this long was a sound one.
 const STEADY: SignedDuration = SignedDuration::from_mins(1);
-/// How long a call waits for a program that is just starting.
+/// How long after its first start a program is waited for. Later it counts as not working.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-pub(super) fn attempt(id: &str) -> String {
-    format!("extension {id}")
+pub(super) fn attempt(folder: &Path) -> String {
+    format!("extension {}", folder.display())
 }
 
 #[derive(Default)]
@@ -38,6 +39,7 @@ struct Running {
     files: Digest,
     start: Arc<Start>,
     since: Timestamp,
+    waited_for_until: Instant,
     failures: u32,
     /// When it is started again, once its failure is on record.
     again_at: Option<Timestamp>,
@@ -52,7 +54,7 @@ impl Drop for Running {
 
 #[derive(Default)]
 pub struct Supervisor {
-    running: Mutex<BTreeMap<String, Running>>,
+    running: Mutex<BTreeMap<PathBuf, Running>>,
     is_closed: AtomicBool,
 }
 
@@ -61,10 +63,11 @@ fn target(ctx: &Context, extension: &Extension, mut server: Server) -> Result<Ta
         *text = mcp::expand(text, |name| ctx.env().get(name).map(Into::into))
             .map_err(|name| anyhow!("it needs {name}; set that in the home folder's .env"))?;
     }
-    let mut env = crate::runtime::environment::for_outsider(ctx, &attempt(&extension.id));
+    let mut env =
+        crate::runtime::environment::for_outsider(ctx, &format!("extension {}", extension.key));
     env.set(
         "DORKOS_EXTENSION_DATA",
-        ctx.home.private_folder(format!("extension-data/{}", extension.id))?.to_string_lossy(),
+        ctx.home.private_folder(extension.data_folder())?.to_string_lossy(),
     );
     // Python would otherwise change the folder, and so pause its own extension.
     env.set("PYTHONDONTWRITEBYTECODE", "1");
@@ -78,7 +81,7 @@ fn target(ctx: &Context, extension: &Extension, mut server: Server) -> Result<Ta
 }
 
 impl Supervisor {
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<String, Running>> {
+    fn lock(&self) -> MutexGuard<'_, BTreeMap<PathBuf, Running>> {
         self.running.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -94,30 +97,33 @@ impl Supervisor {
         let on =
             all.iter().filter(|one| one.standing.is_on() && !self.is_closed.load(Ordering::SeqCst));
         let wanted: Vec<_> = on
-            .filter_map(|one| {
-                Some((one, one.manifest.server.clone()?, one.request.as_ref()?.digest()))
-            })
+            .filter_map(|one| Some((one, one.manifest.server.clone()?, one.request.as_ref()?)))
             .collect();
-        for (id, _) in running.extract_if(.., |id, one| {
-            !wanted.iter().any(|(wanted, _, files)| wanted.id == *id && *files == one.files)
+        for (folder, _) in running.extract_if(.., |folder, one| {
+            !wanted
+                .iter()
+                .any(|(.., request)| request.subject == *folder && request.digest() == one.files)
         }) {
-            store.forget_attempt(&attempt(&id))?;
+            store.forget_attempt(&attempt(&folder))?;
         }
-        for (extension, server, files) in wanted {
-            let name = attempt(&extension.id);
-            let failures = match running.get_mut(&extension.id) {
-                None => 0,
+        for (extension, server, request) in wanted {
+            let name = attempt(&request.subject);
+            // One that keeps failing holds up no call, unless the person has asked for a new try.
+            let (failures, patience) = match running.get_mut(&request.subject) {
+                None => (0, PATIENCE),
                 Some(one) => match one.is_due_again(ctx, store, &name)? {
-                    true => one.failures,
                     false => continue,
+                    true if store.last_attempt(&name)?.is_none() => (one.failures, PATIENCE),
+                    true => (one.failures, Duration::ZERO),
                 },
             };
             let (start, target, wake) =
                 (Arc::<Start>::default(), target(ctx, extension, server), wake.clone());
             running.insert(
-                extension.id.clone(),
+                request.subject.clone(),
                 Running {
-                    files,
+                    files: request.digest(),
+                    waited_for_until: Instant::now() + patience,
                     start: Arc::clone(&start),
                     since: ctx.now(),
                     failures,
@@ -146,8 +152,10 @@ impl Supervisor {
     /// Without waiting for its program.
     pub fn known_tools(&self, extension: &Extension) -> Vec<String> {
         let running = self.lock();
-        running
-            .get(&extension.id)
+        extension
+            .path
+            .as_ref()
+            .and_then(|folder| running.get(folder))
             .filter(|_| extension.standing.is_on())
             .and_then(|one| one.start.tools.get().cloned())
             .unwrap_or_default()
@@ -160,22 +168,18 @@ impl Supervisor {
     }
 
     pub(super) fn client(&self, extension: &Extension) -> Result<Arc<Client>> {
-        let (files, since) = (
-            extension.require_on()?.request.as_ref().context("it has no program")?.digest(),
-            Instant::now(),
-        );
+        let request = extension.require_on()?.request.as_ref().context("it has no program")?;
+        let (files, asked_until) = (request.digest(), Instant::now() + PATIENCE);
         anyhow::ensure!(extension.manifest.server.is_some(), "{} has no tools", extension.name);
         loop {
-            match self
-                .lock()
-                .get(&extension.id)
-                .filter(|one| one.files == files)
-                .and_then(|one| one.start.result.get())
-            {
+            let running = self.lock();
+            let one = running.get(&request.subject).filter(|one| one.files == files);
+            match one.and_then(|one| one.start.result.get()) {
                 Some(Ok(client)) if !client.is_closed() => return Ok(Arc::clone(client)),
-                None if since.elapsed() < PATIENCE => {}
+                None if Instant::now() < one.map_or(asked_until, |one| one.waited_for_until) => {}
                 _ => refuse!("{} is not working just now", extension.name),
             }
+            drop(running);
             std::thread::sleep(Duration::from_millis(20));
         }
     }
@@ -188,7 +192,16 @@ impl Running {
             return Ok(again_at <= ctx.now() || store.last_attempt(name)?.is_none());
         }
         let fault = match self.start.result.get() {
-            None => return Ok(false),
+            None => {
+                if Instant::now() >= self.waited_for_until && store.last_attempt(name)?.is_none() {
+                    store.note_attempt(
+                        name,
+                        ctx.now(),
+                        Some("its program has not answered yet"),
+                    )?;
+                }
+                return Ok(false);
+            }
             Some(Ok(client)) if !client.is_closed() => {
                 return store.forget_attempt(name).map(|()| false);
             }

@@ -16,8 +16,10 @@ const PATIENCE: Duration = Duration::from_mins(5);
 
 #[derive(Serialize, Deserialize)]
 pub enum Use {
-    /// Gives a list of [`Offered`], for the agent of this folder.
-    List(PathBuf),
+    /// Gives a list of [`Offered`] for the agent of this folder. With `tool`, no other extension is waited for.
+    List { agent: PathBuf, tool: Option<String> },
+    /// Gives whether the program of this one runs, once it has had time to start.
+    Await(String),
     /// Gives the tool's result, as MCP has it.
     Call { extension: String, tool: String, input: Map<String, Value> },
 }
@@ -25,6 +27,7 @@ pub enum Use {
 #[derive(Serialize, Deserialize)]
 pub struct Offered {
     pub extension: String,
+    pub key: String,
     pub action: Action,
 }
 
@@ -55,16 +58,24 @@ impl Supervisor {
 impl Use {
     pub fn answer(self, supervisor: &Supervisor, all: &[Extension]) -> Result<Value> {
         match self {
-            Self::List(agent) => {
+            Self::List { agent, tool } => {
                 let offered = |one: &Extension| {
-                    let id = one.id.clone();
-                    supervisor
-                        .tools(one)
-                        .into_iter()
-                        .map(move |action| json!(Offered { extension: id.clone(), action }))
+                    let (id, key) = (one.id.clone(), one.key.clone());
+                    supervisor.tools(one).into_iter().map(move |action| {
+                        json!(Offered { extension: id.clone(), key: key.clone(), action })
+                    })
                 };
-                Ok(all.iter().filter(|one| one.serves(&agent)).flat_map(offered).collect())
+                let may_have_it = |one: &&Extension| {
+                    tool.as_ref().is_none_or(|tool| {
+                        tool.starts_with(&format!("{:.38}", format!("{}__", one.id)))
+                    })
+                };
+                Ok(super::rivals::serving(all, &agent)
+                    .filter(may_have_it)
+                    .flat_map(offered)
+                    .collect())
             }
+            Self::Await(key) => Ok(supervisor.client(super::find(all, &key)?).is_ok().into()),
             Self::Call { extension, tool, input } => match supervisor
                 .client(super::find(all, &extension)?)?
                 .call(&tool, input, PATIENCE)

@@ -17,7 +17,7 @@ pub(super) fn routes() -> Vec<Route> {
 pub(super) fn address(extension: &Extension) -> Option<String> {
     Some(format!(
         "/frames/{}/{}/{}",
-        extension.id,
+        extension.key,
         extension.page_key()?,
         crate::text::uri_path(extension.page_name()?)
     ))

@@ -24,15 +24,18 @@ fn all(caller: &Caller<'_>) -> Result<Vec<Extension>> {
     extensions::all(&ctx, caller.store, &crate::project::scopes(&ctx, Some(caller.scope.clone())))
 }
 
-fn offered(caller: &Caller<'_>) -> Result<Vec<Offered>> {
-    control::use_extension(&caller.ctx.home, Use::List(caller.folder.clone()))
+fn offered(caller: &Caller<'_>, tool: Option<&str>) -> Result<Vec<Offered>> {
+    control::use_extension(
+        &caller.ctx.home,
+        Use::List { agent: caller.folder.clone(), tool: tool.map(Into::into) },
+    )
 }
 
 /// Their tools, and a line for each of their skills.
 pub(super) fn list(caller: &Caller<'_>) -> Result<(Vec<Tool>, String)> {
     let all = all(caller)?;
     let has_tools = all.iter().any(|one| one.standing.is_on() && one.manifest.server.is_some());
-    let tools = if has_tools { offered(caller).unwrap_or_default() } else { Vec::new() };
+    let tools = if has_tools { offered(caller, None).unwrap_or_default() } else { Vec::new() };
     let tool = |one: Offered| {
         Tool::new(
             one.name(),
@@ -48,7 +51,7 @@ pub(super) fn list(caller: &Caller<'_>) -> Result<(Vec<Tool>, String)> {
 
 pub(super) fn call(caller: &Caller<'_>, name: &str, input: Map<String, Value>) -> Result<Answer> {
     let (&Caller { ctx, store, door, .. }, asker) = (caller, caller.asker()?);
-    let Offered { extension, action } = offered(caller)?
+    let Offered { extension, key, action } = offered(caller, Some(name))?
         .into_iter()
         .find(|one| one.name() == name)
         .with_context(|| format!("there is no tool `{name}` now"))?;
@@ -77,7 +80,7 @@ pub(super) fn call(caller: &Caller<'_>, name: &str, input: Map<String, Value>) -
         };
         asker.get_yes(ctx, store, door, &card, why, &request)?;
     }
-    control::use_extension(&ctx.home, Use::Call { extension, tool: action.name, input })
+    control::use_extension(&ctx.home, Use::Call { extension: key, tool: action.name, input })
         .map(Answer::untrusted)
 }
 

@@ -7,9 +7,48 @@ use crate::context::Context;
 use crate::spec::agent::{Agent, RuntimeId};
 use crate::spec::config::{Preset, TrustStop};
 
-/// What the person confirms.
-pub const FULL_AUTONOMY: &str = "At Full autonomy an agent edits files and runs any command as you, without stopping for approval. \
+const FULL_AUTONOMY: &str = "At Full autonomy an agent edits files and runs any command as you, without stopping for approval. \
 At `act`, Codex does so inside the project. You may not notice a mistake in time to undo it.";
+
+/// What the person confirms, with the settings that then begin to count.
+pub fn to_confirm(ctx: &Context) -> String {
+    let named: Vec<_> =
+        dormant(ctx).iter().map(|(key, value)| format!("`{key}`, which is `{value}`")).collect();
+    match named.is_empty() {
+        true => FULL_AUTONOMY.into(),
+        false => format!(
+            "{FULL_AUTONOMY} Once that is recorded, these settings count too: {}.",
+            named.join("; ")
+        ),
+    }
+}
+
+/// The keys and values in the settings that do not count, for want of the acknowledgement.
+pub fn dormant(ctx: &Context) -> Vec<(&'static str, &'static str)> {
+    let (runtimes, preset) = (&ctx.config().runtimes, ctx.config().permissions.preset);
+    let stops = [
+        ("runtimes.defaultTrustStop", runtimes.default_trust_stop, None),
+        ("runtimes.claudeCode.defaultTrustStop", runtimes.claude_code.default_trust_stop, None),
+        (
+            "runtimes.codex.defaultTrustStop",
+            runtimes.codex.default_trust_stop,
+            Some(RuntimeId::Codex),
+        ),
+        ("runtimes.opencode.defaultTrustStop", runtimes.opencode.default_trust_stop, None),
+    ];
+    stops
+        .into_iter()
+        .filter_map(|(key, stop, runtime)| {
+            Some((key, stop.filter(|stop| never_asks(*stop, runtime))?.as_str()))
+        })
+        .chain(
+            preset
+                .filter(|preset| preset.is_trusting())
+                .map(|preset| ("permissions.preset", preset.as_str())),
+        )
+        .filter(|_| !is_acknowledged(ctx))
+        .collect()
+}
 
 /// A level was picked that has to be confirmed first.
 #[derive(Debug)]

@@ -121,7 +121,13 @@ pub fn decide(
     extensions().try_for_each(|_| actor.require(crate::policy::Operation::ChangeExtensions))?;
     let entries = store.atomically(|| subjects.iter().map(decide).collect())?;
     extensions().try_for_each(|subject| {
-        crate::extensions::choices::follow_verdict(ctx, actor, &subject.request.name, verdict)
+        crate::extensions::choices::follow_verdict(
+            ctx,
+            store,
+            actor,
+            &subject.request.name,
+            verdict,
+        )
     })?;
     Ok(entries)
 }

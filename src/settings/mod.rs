@@ -351,7 +351,7 @@ impl Settings {
     }
 }
 
-fn leaves(pointer: &str, value: &Value) -> Vec<String> {
+pub(crate) fn leaves(pointer: &str, value: &Value) -> Vec<String> {
     match value.as_object().filter(|keys| !keys.is_empty()) {
         Some(keys) => {
             keys.iter().flat_map(|(key, value)| leaves(&child(pointer, key), value)).collect()

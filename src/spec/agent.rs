@@ -145,7 +145,11 @@ pub struct Nope(#[schemars(length(max = MAX_NOPE_CHARS))] pub String);
 
 pub fn read(doc: &mut Document<'_>) -> Option<Agent> {
     let agent = doc.read_json(&SCHEMA, &["/model", "/effort", "/behavior", "/namespace"])?;
-    doc.report_unused(&["/mcpServers"], &serde_json::json!({"mcpServers": []}));
+    let unused = serde_json::json!({
+        "mcpServers": [], "enabledToolGroups": {}, "budget": {"maxHopsPerMessage": 5, "maxCallsPerHour": 100},
+        "traits": {"tone": 3, "caution": 3, "communication": 3}, "permissions": {"areas": {}, "actions": {}},
+    });
+    doc.report_unused(&[""], &unused);
     Some(agent)
 }
 

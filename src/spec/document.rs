@@ -268,7 +268,7 @@ impl<'a> Document<'a> {
                 "no-effect",
                 format!("`{}` has no effect in this version", dotted(&pointer)),
             )
-            .help("it is kept and checked, but nothing acts on it");
+            .help("it is kept, but nothing acts on it");
         }
     }
 

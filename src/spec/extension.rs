@@ -25,7 +25,7 @@ pub struct Manifest {
     pub id: String,
     /// The name to show.
     pub name: String,
-    /// Its version, such as `1.0.0`.
+    /// A version such as `1.0.0`.
     #[schemars(pattern("^[0-9]+[.][0-9]+[.][0-9]+"))]
     pub version: String,
     /// What it does.
@@ -83,15 +83,14 @@ pub fn read(doc: &mut Document<'_>) -> Option<Manifest> {
         doc.error(At::Value(&pointer), "invalid-value", "this must lie in the extension's folder")
             .help("write its path from there, without `..`");
     }
-    if manifest.server.is_none() && manifest.page.is_none() {
+    if manifest.server.is_none() && manifest.page.is_none() && !doc.has_errors() {
         manifest.unfit = match OF_TYPESCRIPT.iter().any(|key| doc.value.get(key).is_some()) {
             true => Some(
                 "it is written for the TypeScript DorkOS, whose React slots and Node API are not here",
             ),
-            false => manifest
-                .skills
-                .is_empty()
-                .then_some("it has no `server`, `page` or `skills`, which are all that runs here"),
+            false => manifest.skills.is_empty().then_some(
+                "it has no `server`, `page` or `skills`; `dorkos validate` names a misspelt key",
+            ),
         };
     }
     if let Some(why) = manifest.unfit {

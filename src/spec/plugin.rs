@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::document::Document;
+use super::document::{At, Document};
 use super::schema::Schema;
 
 pub static MANIFEST_SCHEMA: Schema = Schema::of::<PluginManifest>("plugin-manifest");
@@ -79,12 +79,22 @@ pub fn read_manifest(doc: &mut Document<'_>) -> Option<PluginManifest> {
     Some(manifest)
 }
 
+const OTHER_FLOW_LOOP: &str = "hooks/flow-loop.mjs";
+
 pub fn read_hooks(doc: &mut Document<'_>) -> Option<HooksFile> {
     doc.parse_json()?;
     if let Some(events) = doc.value.as_object_mut().filter(|keys| !keys.contains_key("hooks")) {
         // The `hooks` wrapper is optional in a plugin.
         events.retain(|_, groups| groups.is_array());
         doc.value = serde_json::json!({ "hooks": doc.value.take() });
+    }
+    if let Some(at) = doc.text().find(OTHER_FLOW_LOOP) {
+        doc.warning(
+            At::Bytes(at..at + OTHER_FLOW_LOOP.len()),
+            "second-engine",
+            "this hook runs the TypeScript flow loop beside the built-in one",
+        )
+        .help("remove it; `dorkos flow init` sets up flow here");
     }
     Some(doc.conform(&HOOKS_SCHEMA, &[])?.0)
 }

@@ -129,7 +129,7 @@ fn changed_files_and_a_reinstall_ask_again_and_show_what_changed() {
     world.edit(&format!("{FOLDER}/page/index.html"), "PAGE", "EVIL");
     assert_has(&world.tool_of("scout", "mail__search", json!({})), "there is no tool");
     eventually("it has ended", || started(&world) == [false]);
-    assert_eq!(standing(&world, "mail"), "changed");
+    world.ok(&["extension", "list"]).says("\"page/index.html\" has changed");
     world.ok(&["inbox"]).says("-    <p>PAGE").says("+    <p>EVIL");
     world.ok(&["approve", "--all"]);
     assert_eq!(standing(&world, "mail"), "on");
@@ -209,6 +209,7 @@ fn a_program_that_ends_is_not_working_until_it_is_started_again() {
     let _daemon = world.daemon(&[]);
     eventually("it is said", || standing(&world, "mail") == "not-working");
     world.ok(&["extension", "list"]).says("no database");
+    world.run(&["extension", "retry", "mail"]).exits(1).says("no database");
     world.write("../app/app.sh", script);
     world.ok(&["extension", "retry", "mail"]);
     eventually("it works", || world.tool_of("scout", "mail__search", json!({})).contains("DONE"));
@@ -257,4 +258,65 @@ fn five_apps_are_pinned_and_a_page_is_served_only_into_its_sandbox() {
     person.call("POST /api/extensions/mail/stop", json!({})).is(200);
     get(address).is(401);
     person.call("POST /api/extensions/mail/calls", json!({"tool": "search"})).is(422);
+}
+
+#[test]
+fn each_project_has_its_own_copy_with_its_own_data_and_permission() {
+    let world = world();
+    world.add_agents(&["clerk", "judge"]);
+    for agent in ["scout", "clerk"] {
+        let folder = format!("{}/.dork/extensions/mail", world.agent_folder(agent).display());
+        put(&world, &folder, "mail");
+        world.edit(&format!("{folder}/skills/sort/SKILL.md"), "SKILL-BODY", &format!("OF-{agent}"));
+        world.edit(
+            &format!("{folder}/start.sh"),
+            "echo $$",
+            "echo $DORKOS_EXTENSION_DATA >>\"$1/data\"; echo $$",
+        );
+    }
+    let _daemon = world.daemon(&[]);
+    let skill = |agent| world.tool_of(agent, "extension_skill", json!({"name": "mail__sort"}));
+    world.ok(&["extension", "allow", "mail"]).says("mail@home");
+    world.ok(&["approve", "--all"]);
+    assert_has(&skill("scout"), "SKILL-BODY");
+
+    world.ok(&["extension", "allow", "mail", "--dir", "scout"]).says("mail@scout");
+    world.ok(&["extension", "allow", "mail@clerk"]);
+    for (agent, body) in [("scout", "OF-scout"), ("clerk", "OF-clerk"), ("judge", "SKILL-BODY")] {
+        assert_has(&skill(agent), body);
+        assert_has(&world.tool_of(agent, "mail__search", json!({})), "DONE");
+    }
+    let data = world.read("../app/data");
+    assert_eq!(data.lines().collect::<std::collections::BTreeSet<_>>().len(), 2, "{data}");
+
+    world.ok(&["extension", "stop", "mail@scout"]);
+    eventually("only that one has ended", || started(&world) == [true, false, true]);
+    assert_has(&skill("clerk"), "OF-clerk");
+    std::fs::remove_dir_all(world.path(FOLDER)).unwrap();
+    world.run(&["extension", "stop", "mail"]).exits(1).says("mail@clerk, mail@scout");
+}
+
+#[test]
+fn an_open_editor_pauses_nothing_and_one_that_is_gone_can_be_stopped() {
+    let world = world();
+    world.ok(&["extension", "allow", "mail"]);
+    world.write(format!("{FOLDER}/.start.sh.swp"), "vim");
+    std::os::unix::fs::symlink("me@host.1", world.path(FOLDER).join(".#start.sh")).unwrap();
+    assert_eq!(standing(&world, "mail"), "on");
+
+    std::fs::rename(world.path(FOLDER), world.root.join("away")).unwrap();
+    world.ok(&["extension", "stop", "mail"]);
+    std::fs::rename(world.root.join("away"), world.path(FOLDER)).unwrap();
+    assert_eq!(standing(&world, "mail"), "stopped");
+}
+
+#[test]
+fn a_program_that_never_answers_is_not_working_and_the_others_go_on() {
+    let world = world();
+    put(&world, "../home/.dork/extensions/mute", "mute");
+    world.write("../home/.dork/extensions/mute/start.sh", "while read -r line; do :; done\n");
+    let _daemon = world.daemon(&[]);
+    world.ok(&["extension", "allow", "mail"]);
+    world.run(&["extension", "allow", "mute"]).exits(1).says("has not answered yet");
+    assert_has(&offered(&world, "scout"), "mail__search");
 }

@@ -133,3 +133,39 @@ fn a_dotenv_may_be_long_or_end_its_lines_in_carriage_returns_but_not_grow_withou
     }
     world.run(&["config"]).says("more than 4 MiB");
 }
+
+#[test]
+fn what_the_typescript_version_left_and_does_not_count_is_named() {
+    let world = World::new();
+    let config = r#"{"permissions": {"preset": "trusted", "defaults": {"areas": {"mail": "deny"}}},
+        "runtimes": {"default": "doe", "defaultTrustStop": "autonomy", "maxAgentChats": 8}}"#;
+    world.write(world.home("config.json"), config);
+    world.write(
+        ".dork/agent.json",
+        r#"{"id": "1", "name": "a", "runtime": "codex", "registeredAt": "2026-04-11T23:59:04Z", "registeredBy": "me",
+        "traits": {"caution": 5, "tone": 3}, "enabledToolGroups": {"tasks": false}}"#,
+    );
+    world.write(
+        ".dork/plugins/flow/hooks/hooks.json",
+        r#"{"Stop": [{"hooks": [{"type": "command", "command": "node ${CLAUDE_PLUGIN_ROOT}/hooks/flow-loop.mjs"}]}]}"#,
+    );
+    let said = world.ok(&["validate"]);
+    for words in [
+        "`permissions.defaults.areas`",
+        "`doe`",
+        "`traits.caution`",
+        "`enabledToolGroups`",
+        "flow loop",
+    ] {
+        assert!(said.stdout.contains(words), "{words}: {}", said.stdout);
+    }
+    assert!(
+        !said.stdout.contains("`traits.tone`") && !said.stdout.contains("`runtimes.maxAgentChats`")
+    );
+
+    world.ok(&["config"]).says("counts after `dorkos config acknowledge-autonomy`");
+    world
+        .ok(&["config", "acknowledge-autonomy", "--yes"])
+        .says("`runtimes.defaultTrustStop`, which is `autonomy`; `permissions.preset`, which is `trusted`");
+    assert!(!world.ok(&["config"]).stdout.contains("counts after"));
+}

@@ -150,7 +150,7 @@ fn a_linked_daemon_checks_in_outlasts_an_outage_and_clears_a_revoked_link() {
     assert_eq!(server.sent_to("/heartbeat").len(), 2);
 
     server.answer_with(Some(503));
-    world.ok(&["cloud", "status"]).says("is linked").says("HTTP 503");
+    world.run(&["cloud", "status"]).exits(1).says("is linked").says("HTTP 503");
     assert!(
         !["activity", "config list"]
             .iter()
@@ -160,7 +160,7 @@ fn a_linked_daemon_checks_in_outlasts_an_outage_and_clears_a_revoked_link() {
     let _daemon = world.daemon(&[]);
     eventually("the token is gone", || !world.read(world.home("config.json")).contains(TOKEN));
     eventually("it says why", || {
-        world.ok(&["cloud", "status"]).stdout.contains("has revoked this machine")
+        world.run(&["cloud", "status"]).stdout.contains("has revoked this machine")
     });
 }
 

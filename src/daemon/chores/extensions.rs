@@ -31,7 +31,7 @@ impl Chore for Extensions {
         let seen: Vec<_> = all
             .into_iter()
             .filter(|one| one.standing.is_on())
-            .map(|one| (one.id, one.standing))
+            .map(|one| (one.key, one.standing))
             .collect();
         if std::mem::replace(&mut self.seen, seen) != self.seen {
             daemon.note_change();

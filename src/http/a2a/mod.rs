@@ -16,7 +16,6 @@ use serde_json::json;
 use super::route::Call;
 use super::{Access, Route};
 use crate::a2a::{Caller, cards};
-use crate::diagnostic::Missing;
 use crate::mesh::Roster;
 use crate::text::Digest;
 
@@ -32,18 +31,13 @@ pub(super) fn routes() -> Vec<Route> {
     };
     let card = |call: &Call, _| {
         let (roster, base) = (Roster::load(&call.ctx), call.knock.base_url(&call.ctx));
-        let of_agent = |name| {
-            roster
-                .named(name)
-                .map(|member| cards::of_agent(&base, member))
-                .map_err(|_| Missing("such agent".into()))
-        };
-        Ok(Json(if call.param("agent").is_empty() {
-            cards::of_all(&base, &roster)
-        } else {
-            of_agent(call.param("agent"))?
+        Ok(match call.param("agent") {
+            "" => Json(cards::of_all(&base, &roster)).into_response(),
+            name => roster.named(name).map_or_else(
+                |_| (StatusCode::NOT_FOUND, said("there is no such agent")).into_response(),
+                |member| Json(cards::of_agent(&base, member)).into_response(),
+            ),
         })
-        .into_response())
     };
     vec![
         route("GET /.well-known/agent-card.json", CARDS, card),
@@ -70,8 +64,12 @@ fn count(now: Timestamp, who: String, most: usize) -> Option<SignedDuration> {
     None
 }
 
+fn said(why: &str) -> Json<serde_json::Value> {
+    Json(json!({ "error": why }))
+}
+
 fn admit(call: &Call, (kind, most): (&str, usize)) -> Result<Result<Caller, Response>> {
-    let (ctx, said) = (&call.ctx, |why: &str| Json(json!({ "error": why })));
+    let ctx = &call.ctx;
     if !ctx.config().a2a.enabled {
         return Ok(Err(
             (StatusCode::NOT_FOUND, said("the A2A gateway is switched off")).into_response()
@@ -98,7 +96,7 @@ fn admit(call: &Call, (kind, most): (&str, usize)) -> Result<Result<Caller, Resp
         (_, None) => Err((
             StatusCode::UNAUTHORIZED,
             [(header::WWW_AUTHENTICATE, "Bearer")],
-            said("a key is required"),
+            said(if given.is_some() { "that key is not valid" } else { "a key is required" }),
         )
             .into_response()),
         _ if !ctx.config().relay.enabled => Err((

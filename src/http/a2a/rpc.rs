@@ -107,6 +107,9 @@ fn send(call: &Call, caller: &Caller, params: &Value) -> Result<Task, Fault> {
     if params["configuration"]["taskPushNotificationConfig"].is_object() {
         return fault(NO_PUSHES, "this gateway sends no pushes");
     }
+    if message["role"] == "ROLE_AGENT" {
+        return fault(INVALID_PARAMS, "a caller's message has the role ROLE_USER");
+    }
     if let Some(id) = message["taskId"].as_str().filter(|id| !id.is_empty()) {
         let is_known = Task::find(&call.store, caller, id)?.is_some();
         return if is_known {

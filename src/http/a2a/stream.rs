@@ -53,8 +53,7 @@ impl Follower {
     fn look(&mut self) -> Result<Vec<Value>> {
         let ctx = self.daemon.ctx();
         anyhow::ensure!(self.caller.is_welcome(&ctx, &self.store)?, "the key no longer counts");
-        let now =
-            Task::find(&self.store, &self.caller, &self.task.id())?.context("the task is gone")?;
+        let now = self.task.again(&self.store)?.context("the task is gone")?;
         let (words, has_ended, mut updates) =
             (now.words(&ctx, &self.daemon.chats), now.has_ended(), Vec::new());
         if !words.is_empty() && (words != self.words || has_ended) {

@@ -93,7 +93,7 @@ fn search(call: &Call, Search { q }: Search) -> Result<Vec<Hit>> {
             extensions
                 .iter()
                 .filter(|one| one.has_page)
-                .map(|one| (one.name.clone(), format!("/apps/{}", one.id)))
+                .map(|one| (one.name.clone(), format!("/apps/{}", one.key)))
                 .collect(),
         );
         add(
@@ -103,7 +103,7 @@ fn search(call: &Call, Search { q }: Search) -> Result<Vec<Hit>> {
                 .map(|one| {
                     (
                         format!("{} settings", one.name),
-                        format!("/settings/extensions?open={0}#extension-{0}", one.id),
+                        format!("/settings/extensions?open={0}#extension-{0}", one.key),
                     )
                 })
                 .collect(),

@@ -17,8 +17,8 @@ fn link(app: &Extension, class: &str, is_here: bool, content: Markup) -> Markup 
         .request
         .as_ref()
         .filter(|_| app.standing.waits())
-        .map_or(format!("/apps/{}", app.id), |request| format!("/#answer-{}", request.id()));
-    html! { a class=(class) href=(href) aria-current=[is_here.then_some("page")] data-retry=[(app.standing == Standing::NotWorking).then_some(&app.id)] { (content) } }
+        .map_or(format!("/apps/{}", app.key), |request| format!("/#answer-{}", request.id()));
+    html! { a class=(class) href=(href) aria-current=[is_here.then_some("page")] data-retry=[(app.standing == Standing::NotWorking).then_some(&app.key)] { (content) } }
 }
 
 /// For the sidebar.
@@ -26,8 +26,8 @@ pub(super) fn pinned(call: &Call) -> Result<Markup> {
     let pins = &call.ctx.config().extensions.pinned;
     let all = if pins.is_empty() { Vec::new() } else { api::extensions::list(call)? };
     Ok(html! {
-        @for app in pins.iter().filter_map(|id| extensions::find(&all, id).ok()).filter(|app| app.is_pinned) {
-            (link(app, "pinned", call.uri.path() == format!("/apps/{}", app.id), html! {
+        @for app in pins.iter().flat_map(|id| all.iter().filter(move |app| app.id == *id && app.is_pinned)) {
+            (link(app, "pinned", call.uri.path() == format!("/apps/{}", app.key), html! {
                 span { (printable(&app.name)) }
                 @if app.standing.waits() { span.dot.waiting role="img" aria-label=(app.standing.label()) {} }
                 @else if app.standing.state().is_fault() { span.badge.bad role="img" aria-label=(app.standing.label()) { "!" } }
@@ -39,7 +39,7 @@ pub(super) fn pinned(call: &Call) -> Result<Markup> {
 fn pin_button(app: &Extension) -> Markup {
     let word = if app.is_pinned { "Unpin" } else { "Pin" };
     html! {
-        form method="post" id={"pin-" (app.id)} data-api={"PUT /api/extensions/" (app.id) "/pinned"} {
+        form method="post" id={"pin-" (app.key)} data-api={"PUT /api/extensions/" (app.key) "/pinned"} {
             button.quiet name="on" value=(!app.is_pinned) data-json aria-label={(word) " " (app.name)} { (word) }
         }
     }
@@ -55,7 +55,7 @@ pub(super) fn list(call: &Call) -> Result<Page> {
         } @else { (filter.search("Search the apps")) }
         .tiles {
             @for app in apps.iter().filter(|app| filter.admits(app)) {
-                .card.tile id={"app-" (app.id)} {
+                .card.tile id={"app-" (app.key)} {
                     .row { (monogram(&app.name)) (link(app, "grow", false, html! { (printable(&app.name)) })) }
                     p.muted { (printable(&app.summary)) }
                     .heading { span { (label(app)) } (pin_button(app)) }
@@ -71,7 +71,7 @@ pub(super) fn app(call: &Call) -> Result<Page> {
     let app = extensions::find(&all, call.param("id"))?;
     let body = match crate::http::frame::address(app).filter(|_| app.standing == Standing::On) {
         Some(address) => {
-            html! { iframe #app title=(app.name) src=(address) sandbox="allow-scripts allow-forms" data-extension=(app.id) {} }
+            html! { iframe #app title=(app.name) src=(address) sandbox="allow-scripts allow-forms" data-extension=(app.key) {} }
         }
         None => html! {
             section.card {
@@ -81,7 +81,7 @@ pub(super) fn app(call: &Call) -> Result<Page> {
             }
         },
     };
-    let actions = html! { @if app.has_page { (pin_button(app)) } a.button href={"/settings/extensions?open=" (app.id) "#extension-" (app.id)} { "Settings" } };
+    let actions = html! { @if app.has_page { (pin_button(app)) } a.button href={"/settings/extensions?open=" (app.key) "#extension-" (app.key)} { "Settings" } };
     Ok(Page::new(if app.is_pinned { "" } else { "/apps" }, printable(&app.name), body)
         .with_actions(actions))
 }

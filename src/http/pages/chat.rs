@@ -154,6 +154,6 @@ pub(super) fn conversation(call: &Call) -> Result<Page> {
             form #stop-turn method="post" data-api={"POST " (api) "/stop"} {}
         }
     };
-    let new = html! { a.button href={"/chat?agent=" (agent.id)} { "New chat" } };
+    let new = html! { a.button href={"/agents/" (agent.id)} { "Profile" } a.button href={"/chat?agent=" (agent.id)} { "New chat" } };
     Ok(Page::new("/chat", &agent.display_name, body).with_actions(new))
 }

@@ -25,7 +25,7 @@ pub(super) struct Filter {
 
 impl Filter {
     pub(super) fn admits(&self, one: &Extension) -> bool {
-        format!("{} {} {}", one.id, one.name, one.summary)
+        format!("{} {} {}", one.key, one.name, one.summary)
             .to_lowercase()
             .contains(&self.q.trim().to_lowercase())
             && (!self.off || is_off(one))
@@ -51,7 +51,7 @@ pub(super) fn label(one: &Extension) -> Markup {
 
 /// The one decision that there is to make.
 pub(super) fn decision(call: &Call, one: &Extension) -> Result<Markup> {
-    let api = format!("/api/extensions/{}", one.id);
+    let api = format!("/api/extensions/{}", one.key);
     let stop = html! { @if one.request.is_some() { (action(&format!("POST {api}/stop"), "danger", "Stop it")) } };
     Ok(html! {
         @match (one.standing, &one.request) {
@@ -66,7 +66,7 @@ pub(super) fn decision(call: &Call, one: &Extension) -> Result<Markup> {
                     @if one.standing.waits() { button name="answer" value="deny" { "Do not allow" } }
                 }
             }
-            (Standing::On, _) => .actions { @if one.has_page { a.button.primary href={"/apps/" (one.id)} { "Open" } } (stop) },
+            (Standing::On, _) => .actions { @if one.has_page { a.button.primary href={"/apps/" (one.key)} { "Open" } } (stop) },
             (Standing::NotWorking, _) => .actions { (action(&format!("POST {api}/retry"), "primary", "Try again")) (stop) },
             (Standing::Off, _) => .actions { form method="post" data-api={"PUT " (api) "/enabled"} { button name="on" value="true" data-json { "Switch it on" } } (stop) },
             (Standing::Invalid, _) => .actions { a.button href="/settings/extensions" { "Try again" } },
@@ -79,7 +79,7 @@ fn row(call: &Call, one: &Extension, is_open: bool) -> Result<Markup> {
     let has_switch = one.standing.is_on() || one.standing == Standing::Off;
     let (manifest, tools) = (&one.manifest, call.daemon.extensions.known_tools(one));
     Ok(html! {
-        .extension id={"extension-" (one.id)} {
+        .extension id={"extension-" (one.key)} {
             details open[is_open] {
                 summary {
                     strong { (printable(&one.name)) } span.muted { (printable(&one.summary)) }
@@ -102,7 +102,7 @@ fn row(call: &Call, one: &Extension, is_open: bool) -> Result<Markup> {
                     }
                 }
             }
-            @if has_switch { (parts::switch(&format!("PUT /api/extensions/{}/enabled", one.id), &format!("{} is on", one.name), one.is_switched_on, None)) }
+            @if has_switch { (parts::switch(&format!("PUT /api/extensions/{}/enabled", one.key), &format!("{} is on", one.name), one.is_switched_on, None)) }
         }
     })
 }
@@ -116,7 +116,7 @@ pub(super) fn section(call: &Call) -> Result<Markup> {
             .chips { a.button href="/settings/extensions" aria-current=[(!filter.off).then_some("true")] { "All" } a.button href="/settings/extensions?off=true" aria-current=[filter.off.then_some("true")] { "Off" } }
         }
         @if shown.is_empty() { p.muted { "No extension is like that." } } @else {
-            .card.list { @for one in shown { (row(call, one, one.id == filter.open)?) } }
+            .card.list { @for one in shown { (row(call, one, one.key == filter.open)?) } }
         }
         p.muted { "An extension is a folder in " code { "~/.dork/extensions/" } ", a project’s " code { ".dork/extensions/" } " or a plugin. Nothing of one runs until you allow it." }
     })

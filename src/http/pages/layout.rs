@@ -7,7 +7,7 @@ use maud::{DOCTYPE, Markup, html};
 use super::parts::{icon, words};
 use crate::http::api;
 use crate::http::route::Call;
-use crate::policy::trust::FULL_AUTONOMY;
+use crate::policy::trust;
 
 pub(super) struct Section {
     pub title: &'static str,
@@ -115,7 +115,7 @@ impl Page {
                 .heading { h2 #control-title { "Control Center" } form method="dialog" { button.quiet { "Close" } } }
                 (super::settings::quick_switches(&settings))
             }
-            (dialogs())
+            (dialogs(call))
         };
         Ok(document(&title, "console", body))
     }
@@ -133,7 +133,7 @@ fn primer() -> Markup {
     }
 }
 
-fn dialogs() -> Markup {
+fn dialogs(call: &Call) -> Markup {
     html! {
         dialog #palette aria-label="Search" {
             input type="text" role="combobox" aria-expanded="true" aria-controls="hits" aria-label="Go to" autocomplete="off" placeholder="Go to a page, task, agent, chat, room or setting";
@@ -142,7 +142,7 @@ fn dialogs() -> Markup {
         dialog #autonomy aria-labelledby="autonomy-title" {
             form method="dialog" {
                 h2 #autonomy-title { "Go on without asking?" }
-                p { (words(FULL_AUTONOMY)) }
+                p { (words(&trust::to_confirm(&call.ctx))) }
                 label.check #autonomy-once { input type="checkbox"; " Don’t show this again" }
                 p #autonomy-kept.muted { "Your answer is recorded. Settings → Security can reset it." }
                 .actions { button value="" autofocus { "Cancel" } button.danger value="yes" { "I understand" } }

@@ -245,7 +245,7 @@ fn control(key: &Key<'_>, value: &Value, id: &str) -> Markup {
     html! {
         @if let Some(choices) = described["enum"].as_array() {
             select id=(id) name="value" data-json {
-                @for choice in choices { option value=(choice) selected[choice == value] { @if choice.is_null() { "not set" } @else { (text(choice)) } } }
+                @for choice in choices.iter().filter(|choice| *choice == value || **choice != config::DefaultRuntime::Doe.as_str()) { option value=(choice) selected[choice == value] { @if choice.is_null() { "not set" } @else { (text(choice)) } } }
             }
         } @else if schema::allows(described, "boolean") {
             input id=(id) type="checkbox" role="switch" name="value" checked[*value == true];

@@ -28,6 +28,10 @@ const UNUSED: &[&str] = &[
     "/runtimes/opencode/provider",
 ];
 
+/// Settings of the TypeScript DorkOS that restrict agents, choose who is billed or switch something on, with its defaults.
+static FOREIGN: LazyLock<Value> =
+    LazyLock::new(|| serde_json::from_str(include_str!("foreign.json")).unwrap_or_default());
+
 /// Settings that agents may not change, and that a project's `.env` may not give.
 const OPERATOR_ONLY: &[&str] = &[
     "/projects",
@@ -202,6 +206,11 @@ fn check_project(doc: &mut Document<'_>, pointer: &str, project: &ProjectEntry) 
 pub fn read(doc: &mut Document<'_>) -> Option<Config> {
     let config: Config = doc.read_json(&SCHEMA, &[])?;
     doc.report_unused(UNUSED, &DEFAULTS);
+    doc.report_unused(&[""], &FOREIGN);
+    if config.runtimes.default == DefaultRuntime::Doe {
+        doc.warning(At::Value("/runtimes/default"), "no-effect", "`doe` does not run here")
+            .help("choose `claude-code`, `codex` or `opencode`");
+    }
     for (index, project) in config.projects.iter().enumerate() {
         check_project(doc, &format!("/projects/{index}"), project);
     }
@@ -245,6 +254,15 @@ mod tests {
     fn every_listed_key_exists() {
         for pointer in [UNUSED, OPERATOR_ONLY, SECRET].concat() {
             assert!(DEFAULTS.pointer(pointer).is_some(), "{pointer}");
+        }
+    }
+
+    #[test]
+    fn no_foreign_key_is_ours() {
+        let foreign = crate::settings::leaves("", &FOREIGN);
+        assert!(foreign.len() > 20);
+        for pointer in foreign {
+            assert!(DEFAULTS.pointer(&pointer).is_none(), "{pointer}");
         }
     }
 
