@@ -2,6 +2,7 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY Cargo.toml Cargo.lock README.md ./
+COPY build build
 COPY src src
 # Cargo wants a file for each target that the manifest names. Empty ones keep a changed test from rebuilding the image.
 RUN mkdir tests benches && touch tests/e2e.rs benches/peers.rs

@@ -40,6 +40,10 @@ fn it_is_closed_until_switched_on_needs_relay_and_a_key_that_opens_nothing_else(
         card.json()["skills"][0]["id"] == "dorkbot"
             && !card.text.contains(world.root.to_str().unwrap())
     );
+    assert_eq!(
+        peer.send("GET /a2a/agents/nobody/card", b"").is(404).json()["error"],
+        "there is no such agent"
+    );
     peer.send("GET /api/status", b"").is(401);
     set("relay.enabled", false);
     peer.send(CARD, b"").is(503);
@@ -78,6 +82,7 @@ fn a_task_is_its_keys_alone_faults_have_their_codes_and_calls_are_limited() {
         ["TASK_STATE_FAILED", "The agent could not answer."]
     );
     daemon.logs("is not installed");
+    assert!(task["id"].as_str().unwrap().parse::<u64>().is_err(), "an id counts no one's tasks");
     let id = json!({"id": task["id"]});
     for (api, method, params, code) in [
         (&other, "GetTask", id.clone(), -32001),
@@ -86,6 +91,12 @@ fn a_task_is_its_keys_alone_faults_have_their_codes_and_calls_are_limited() {
         (&peer, "SendMessage", message("nobody", json!({"text": "Hello."})), -32602),
         (&peer, "SendMessage", message("dorkbot", json!({"text": "x".repeat(70_000)})), -32602),
         (&peer, "SendMessage", message("dorkbot", json!({"url": "file:///etc/hosts"})), -32005),
+        (
+            &peer,
+            "SendMessage",
+            json!({"message": {"role": "ROLE_AGENT", "parts": [{"text": "Hi."}], "metadata": {"agentId": "dorkbot"}}}),
+            -32602,
+        ),
         (&peer, "message/send", json!({}), -32009),
         (&peer, "Dance", json!({}), -32601),
     ] {
