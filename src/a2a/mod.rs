@@ -127,6 +127,12 @@ pub fn brief(ctx: &Context, store: &Store, errand: &Errand) -> Result<Brief> {
     })
 }
 
+pub fn log_failure(errand: &Errand, why: &str) -> Result<()> {
+    let Request { id, .. } = serde_json::from_str(&errand.input)?;
+    tracing::warn!("A2A task {id} got no answer: {why}");
+    Ok(())
+}
+
 impl Task {
     /// Another key's is not found.
     pub fn find(store: &Store, caller: &Caller, id: &str) -> Result<Option<Self>> {

@@ -39,12 +39,7 @@ fn conclude(
             Cause::Agent => Ok(()),
             Cause::Relay => crate::relay::turns::conclude(ctx, store, errand, result),
             Cause::A2a => {
-                result
-                    .as_ref()
-                    .err()
-                    .iter()
-                    .for_each(|why| tracing::warn!("A2A task {} got no answer: {why}", errand.id));
-                Ok(())
+                result.as_ref().err().map_or(Ok(()), |why| crate::a2a::log_failure(errand, why))
             }
             Cause::App => notifications::conclude(ctx, store, errand, result),
         }

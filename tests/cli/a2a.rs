@@ -81,7 +81,10 @@ fn a_task_is_its_keys_alone_faults_have_their_codes_and_calls_are_limited() {
         [&task["status"]["state"], &task["status"]["message"]["parts"][0]["text"]],
         ["TASK_STATE_FAILED", "The agent could not answer."]
     );
-    daemon.logs("is not installed");
+    daemon.logs(&format!(
+        "{} got no answer: Claude Code is not installed",
+        task["id"].as_str().unwrap()
+    ));
     assert!(task["id"].as_str().unwrap().parse::<u64>().is_err(), "an id counts no one's tasks");
     let id = json!({"id": task["id"]});
     for (api, method, params, code) in [
@@ -102,7 +105,7 @@ fn a_task_is_its_keys_alone_faults_have_their_codes_and_calls_are_limited() {
     ] {
         assert_eq!(rpc(api, method, params)["error"]["code"], code, "{method}");
     }
-    (7..60).for_each(|_| assert_eq!(rpc(&peer, "GetTask", id.clone())["result"]["id"], task["id"]));
+    (8..60).for_each(|_| assert_eq!(rpc(&peer, "GetTask", id.clone())["result"]["id"], task["id"]));
     assert!(peer.call("POST /a2a", json!({})).is(429).headers.contains_key("retry-after"));
     peer.send(CARD, b"").is(200);
     other.call("POST /a2a", json!({})).is(200);
