@@ -167,6 +167,10 @@ pub fn run<Doors>(
         daemon.workers.stop();
         daemon.errands.stop();
     });
+    // Other threads never close their connections, and a stopped daemon's state.db should be whole by itself.
+    if let Err(error) = daemon.store.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(())) {
+        warn!("state.db-wal still holds the latest changes: {error}");
+    }
     info!("stopped");
     Ok(())
 }

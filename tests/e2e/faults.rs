@@ -154,6 +154,7 @@ fn a_damaged_database_is_kept_and_the_advice_restores_it() {
     world.ok(&["apply"]);
     assert!(daemon.stop());
 
+    assert_eq!(world.home("state.db-wal").metadata().map_or(0, |log| log.len()), 0);
     let (file, good) = (world.home("state.db"), fs::read(world.home("state.db")).unwrap());
     for kept in [0, 8192] {
         let damaged = [&good[..kept], &vec![0x55; good.len() - kept]].concat();

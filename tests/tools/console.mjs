@@ -451,7 +451,7 @@ const stories = {
     await page.keyboard.press("Escape");
 
     edit(`${folder}/page/page.js`, "decided yet", "settled yet");
-    await sees("paused, since its files have changed");
+    await sees('paused, since "page/page.js" has changed');
     await page.locator(".diff .added").getByText("settled yet").waitFor();
     await until("it has ended", () => !isRunning());
     await pinned.getByRole("img", { name: "Needs your OK" }).click();
