@@ -35,10 +35,22 @@ export async function call(line, body) {
   return answer;
 }
 
-/** This page, as it is now. */
+/** Whether the browser is on its way to another page, which a reload would call off. */
+export let isLeaving = false;
+addEventListener("pageshow", () => (isLeaving = false));
+
+/** @param {string} address */
+export function leaveFor(address) {
+  isLeaving = true;
+  location.assign(address);
+}
+
+/** This page, as it is now. `isGone` if the person is signed out, or what it showed is no more. */
 export async function fetchPage() {
+  /** @param {Response} response */
+  const isGone = (response) => response.redirected || response.status === 403 || response.status === 404;
   let response = await fetch(location.href);
-  // A sign-up turns login on before its answer brings the cookie.
-  if (response.redirected) response = await answered.then(() => fetch(location.href));
-  return { response, fresh: new DOMParser().parseFromString(await response.text(), "text/html") };
+  // That may be the work of our own call, whose answer brings a cookie or says where to go.
+  if (isGone(response)) response = await answered.then(() => fetch(location.href));
+  return { response, isGone: isGone(response), fresh: new DOMParser().parseFromString(await response.text(), "text/html") };
 }

@@ -1,6 +1,6 @@
 // An app's page has no way out of its sandbox but this: it can call the tools of its own extension.
 
-import { call } from "./api.js";
+import { call, leaveFor } from "./api.js";
 
 addEventListener("message", async ({ source, data }) => {
   const frame = document.querySelector("iframe");
@@ -19,5 +19,5 @@ document.addEventListener("click", async (event) => {
   if (!(link instanceof HTMLAnchorElement)) return;
   event.preventDefault();
   await call(`POST /api/extensions/${link.dataset.retry}/retry`, {}).catch(() => {});
-  location.assign(link.href);
+  leaveFor(link.href);
 });

@@ -5,7 +5,7 @@
 //   data-once     Full autonomy can be confirmed for this once
 //   data-guarded  not just after it came or moved, when a click was meant for something else
 
-import { call, Refused } from "./api.js";
+import { call, Refused, leaveFor } from "./api.js";
 import { setFiles, upload } from "./attach.js";
 import { find, toast, unsaved } from "./dom.js";
 import { dropDraft, keepDraft } from "./drafts.js";
@@ -74,7 +74,7 @@ async function withAutonomy(form, fields) {
  */
 function finish(form, answer) {
   const { goto, saved, reveals } = form.dataset;
-  if (goto) return location.assign(goto.replace("{id}", answer.id));
+  if (goto) return leaveFor(goto.replace("{id}", answer.id));
   if ("clears" in form.dataset) {
     form.reset();
     setFiles(form, []);

@@ -1,6 +1,6 @@
 // Listens to the daemon, and has the page follow.
 
-import { fetchPage } from "./api.js";
+import { fetchPage, isLeaving } from "./api.js";
 import { hear } from "./bell.js";
 import { morph } from "./dom.js";
 import { restoreDrafts } from "./drafts.js";
@@ -38,9 +38,9 @@ function notingMoves(change) {
 export let isReloading = false;
 
 async function follow() {
-  const { response, fresh } = await fetchPage();
-  // Signed out, or what the page showed is gone.
-  isReloading = response.redirected || response.status === 403 || response.status === 404;
+  const { response, isGone, fresh } = await fetchPage();
+  if (isLeaving) return;
+  isReloading = isGone;
   if (isReloading) return location.reload();
   if (!response.ok || isBehind) return;
   const focused = document.activeElement;
