@@ -14,6 +14,9 @@ addEventListener("message", async ({ source, data }) => {
   page.postMessage({ id: data.id, ...answer }, "*");
 });
 
+// A page that loaded before this script has called with nobody listening, so it starts over.
+document.querySelectorAll("iframe").forEach((frame) => frame.replaceWith(frame.cloneNode()));
+
 document.addEventListener("click", async (event) => {
   const link = event.target instanceof Element && event.target.closest("a[data-retry]");
   if (!(link instanceof HTMLAnchorElement)) return;
